@@ -1,0 +1,1 @@
+"""Numba kernels, installed as ``mvdist.kernels``. They fill arrays that the caller allocated."""

@@ -1,0 +1,106 @@
+"""Random words that are a pure function of the seed, the row's number and a slot.
+
+The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw 2011, "Parallel random numbers: as
+easy as 1, 2, 3"). Half of the 128-bit seed is its key. Its counter is the row's number and a
+slot, offset by the other half of the seed. A slot names one use of random bits within a row:
+
+    attempt (26 bits) | purpose (2 bits) | index (36 bits)
+
+A row that needs more than four words takes them in runs of 64. Each run comes from an SFC64
+generator (Doty-Humphrey's, as in NumPy) whose whole 256-bit state is two Philox blocks.
+"""
+
+from typing import NamedTuple
+
+from .blocks import Block, Span
+from .elementary import ONE_BITS
+from .options import Seed, inline, subroutine
+from .simd import LANES, Floats, Words, as_floats, as_words, lane_numbers, words
+from .tiles import Tile, read_index
+
+# Purposes. Laws that need two sets of words, such as gammas and then binomials, use both.
+FIRST, SECOND, GAMMA_RETRY, BINOMIAL_RETRY = (purpose << 36 for purpose in range(4))
+ATTEMPT = 1 << 38
+RUN = 64  # long enough to hide two Philox blocks, short enough to stay in the L1 cache
+_LOW = 0xFFFFFFFF
+
+
+class Stream(NamedTuple):
+    key: int
+    offset: int
+    number: int  # of the row in lane 0
+    step: int
+
+
+@inline
+def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
+    """The block's stream. Only 32 bits of each of the four seed words count: MT19937 has no more."""
+    key = read_index(seed, 0) << 32 | read_index(seed, 1) & _LOW
+    offset = read_index(seed, 2) << 32 | read_index(seed, 3) & _LOW
+    return Stream(key, offset, span[0] + block.row, block.step)
+
+
+@inline
+def philox(low: Words, high: Words, key: int) -> tuple[Words, Words]:
+    """Philox4x32-10, with the counter and the result as little-endian 64-bit halves.
+
+    Each 32-bit word sits in a 64-bit lane, whose upper half is ignored, so that one widening
+    multiplication yields both halves of a product.
+    """
+    a, b, c, d = low, low >> 32, high, high >> 32
+    key0, key1 = words(key), words(key >> 32)
+    for _ in range(10):
+        p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
+        a, b, c, d = (q >> 32) ^ b ^ key0, q, (p >> 32) ^ d ^ key1, p
+        key0 += 0x9E3779B9
+        key1 += 0xBB67AE85
+    return (b << 32) | (a & _LOW), (d << 32) | (c & _LOW)
+
+
+@inline
+def words_at(stream: Stream, lanes: Words, slots: Words) -> tuple[Words, Words]:
+    """Two words for each of the given lanes of the block, as retries need."""
+    return philox(lanes * stream.step + stream.number, slots + stream.offset, stream.key)
+
+
+@subroutine
+def _fill_pair(stream: Stream, slot: int, tile: Tile, row: int) -> None:
+    numbers = lane_numbers() * stream.step + stream.number
+    slots = words(slot + stream.offset)
+    second_row = min(row + 1, tile.rows - 1)
+    for s in range(tile.strips):
+        first, second = philox(numbers, slots, stream.key)
+        tile[second_row, s] = second
+        tile[row, s] = first
+        numbers += LANES * stream.step
+
+
+@subroutine
+def expand(tile: Tile, first: int, end: int) -> None:
+    """Replace rows `first` to `end` by the output of the SFC64 states in the first four."""
+    for s in range(tile.strips):
+        a, b = as_words(tile[first, s]), as_words(tile[first + 1, s])
+        c, counter = as_words(tile[first + 2, s]), as_words(tile[first + 3, s])
+        for k in range(first, end):
+            word = a + b + counter
+            a, b, c = b ^ (b >> 11), c + (c << 3), ((c << 24) | (c >> 40)) + word
+            counter += 1
+            tile[k, s] = word
+
+
+@subroutine
+def fill_words(stream: Stream, slot: int, tile: Tile) -> None:
+    """Fill `tile` with random words. It uses up the slots from `slot` to ``slot + tile.rows``."""
+    for run in range((tile.rows + RUN - 1) // RUN):
+        first = run * RUN
+        rows = min(RUN, tile.rows - first)
+        for pair in range(1 + (rows > 2)):
+            _fill_pair(stream, slot + first + 2 * pair, tile, first + 2 * pair)
+        if rows > 4:
+            expand(tile, first, first + rows)
+
+
+@inline
+def uniform(word: Words) -> Floats:
+    """(k + 1/2) / 2^52 for the top 52 bits k: strictly inside (0, 1), and symmetric."""
+    return as_floats((word >> 12) | ONE_BITS) - (1.0 - 2.0**-53)

@@ -1,0 +1,212 @@
+"""The multinomial and Dirichlet-multinomial laws."""
+
+import abc
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _checks, _driver, _simplex
+from ._checks import Array, IndexArray
+from ._driver import Task
+from ._law import Discrete
+from .kernels import count_density, counts, dirichlet, urn
+from .kernels.options import compiled
+
+# Up to this many trials for each binomial that they replace, drawing them one by one is faster.
+_TRIALS_A_BINOMIAL = 4
+_LONGEST_HISTORY = 2**15  # Pólya's urn remembers every trial; this many take a few MB
+_RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still fill a vector
+
+
+class _Counts(Discrete):
+    """n trials among categories with the given weights."""
+
+    def _place(self, n: ArrayLike, name: str, weights: Array, sums: Array) -> Self:
+        self._n, self._weights, self._sums = _checks.whole_numbers("n", n), weights, sums
+        self._dim = weights.shape[-1]
+        self._batch_shape = _checks.batch_shape(n=self._n.shape, **{name: sums.shape})
+        self._n_rows = _driver.rows_of(self._n[..., None], self._batch_shape)
+        self._weight_rows = _driver.rows_of(weights, self._batch_shape)
+        self._largest_n = int(self._n.max(initial=0) if self._n.ndim else self._n)
+        return self
+
+    @abc.abstractmethod
+    def _derived(self, n: Array, weights: Array) -> Self:
+        """A law of this kind on other categories."""
+
+    @property
+    @abc.abstractmethod
+    def _spread(self) -> Array:
+        """The covariance, as a multiple of one trial's."""
+
+    @property
+    def mean(self) -> Array:
+        return self._n[..., None] * (self._weights / self._sums[..., None])
+
+    @property
+    def var(self) -> Array:
+        return self._spread[..., None] * _simplex.trial_variances(self._weights, self._sums)
+
+    @property
+    def cov(self) -> Array:
+        return self._spread[..., None, None] * _simplex.trial_covariance(self._weights, self._sums)
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
+        kept, pooled = _checks.kept_components(idx, self._dim)
+        rest = self._weights[..., pooled].sum(axis=-1, keepdims=True)
+        return self._derived(self._n, np.concatenate([self._weights[..., kept], rest], axis=-1))
+
+    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
+        """The law of the other categories, given that those at `idx` have the counts `values`."""
+        observed, free, values = _checks.observation(idx, values, self._dim)
+        values = _checks.whole_numbers("values", values)
+        _checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
+        left, weights = self._trials_left(observed, free, values), self._weights[..., free]
+        # Where only observed categories have weight, no trial is left, and any weights will do.
+        return self._derived(left, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
+
+    def _trials_left(self, observed: IndexArray, free: IndexArray, values: Array) -> Array:
+        # Taking counts off n one at a time is exact, where their sum might pass 2^53.
+        left = np.subtract.reduce(np.concatenate(_same_batch(self._n[..., None], values), axis=-1), axis=-1)
+        faults = {
+            "sum to at most n": left < 0,
+            "be 0 in categories that have no weight": ((values > 0) & (self._weights[..., observed] == 0)).any(axis=-1),
+            "sum to n when the other categories have no weight": (left > 0) & ~self._weights[..., free].any(axis=-1),
+        }
+        for rule, fault in faults.items():
+            if fault.any():
+                index = _checks.first_index(fault)
+                row = np.broadcast_to(values, (*fault.shape, len(observed)))[index].astype(np.int64)
+                raise ValueError(f"values must {rule}, but {_checks.entry('values', index)} is {row}")
+        return left
+
+    def _has_few_trials(self) -> bool:
+        return len(self._weight_rows) == 1 and self._largest_n <= _TRIALS_A_BINOMIAL * (self._dim - 1)
+
+    @cached_property
+    def _alias_table(self) -> tuple[IndexArray, int]:
+        bits = (self._dim - 1).bit_length()
+        shares, table = np.zeros(1 << bits), np.empty(1 << bits, np.int64)
+        shares[: self._dim] = self._weight_rows[0] / self._sums.item() * len(table)
+        compiled(urn.build_table)(shares, bits, np.empty_like(table), table)
+        return table, bits
+
+    def _urn_task(self, total_alpha: float) -> Task:
+        parameters = (self._n_rows, self._largest_n, *self._alias_table, total_alpha)
+        rows = urn.scratch_rows(self._largest_n, total_alpha > 0)
+        return Task(urn.draw_by_trial, parameters, rows, 1 + 1.5 * self._largest_n + 0.5 * self._dim)
+
+    def _evaluate(self, kernel: Callable[..., None], parameters: tuple[Any, ...], x: NDArray[Any]) -> Array:
+        parameters = (x.dtype == np.int64, self._n_rows, *parameters)
+        task = Task(kernel, parameters, count_density.scratch_rows(self._dim), 2 * self._dim)
+        return _driver.evaluate(task, x, self._batch_shape)[0]
+
+
+def _same_batch(*arrays: Array) -> list[Array]:
+    batch = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
+    return [np.broadcast_to(array, (*batch, array.shape[-1])) for array in arrays]
+
+
+class Multinomial(_Counts):
+    """The counts of `n` independent trials, each of which falls in category k with chance ``p[k]``.
+
+    Parameters
+    ----------
+    n : array_like, shape (...)
+        Whole numbers from 0 to 2**53.
+    p : array_like, shape (..., K)
+        Probabilities. Their sum may miss 1 by float32 rounding, and is divided out.
+
+    Examples
+    --------
+    >>> law = Multinomial([10, 1000], [0.2, 0.5, 0.3])
+    >>> law.sample(rng=1).sum(axis=-1)
+    array([  10, 1000])
+    """
+
+    def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
+        self._place(n, "p", *_simplex.probabilities(p))
+
+    @classmethod
+    def from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
+        """The law with p proportional to ``exp(logits)``. A logit of ``-inf`` gives p = 0."""
+        array = _checks.numbers("logits", logits).astype(np.float64, order="C")
+        _checks.require(array < np.inf, "logits", "be finite or -inf", array)
+        _checks.require_vectors("logits", array.shape)
+        top = array.max(axis=-1, keepdims=True)
+        _checks.require(top > -np.inf, "logits", "have a finite entry in each row", top)
+        with np.errstate(over="ignore", under="ignore"):
+            weights = np.exp(array - top)
+        return cls.__new__(cls)._place(n, "logits", *_simplex.weights("logits", weights))
+
+    def _derived(self, n: Array, weights: Array) -> Self:
+        return type(self)(n, weights / weights.sum(axis=-1, keepdims=True))
+
+    @property
+    def _spread(self) -> Array:
+        return self._n
+
+    def _sampler(self) -> Task:
+        if self._has_few_trials():
+            return self._urn_task(0.0)
+        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows)
+        return Task(counts.draw_multinomial, parameters, counts.scratch_rows(self._dim), 4 * self._dim, _RETRY_WIDTH)
+
+    @cached_property
+    def _density_parameters(self) -> tuple[Any, ...]:
+        sums = _driver.rows_of(self._sums[..., None], self._batch_shape)
+        log_p = _simplex.log(self._weight_rows) - np.log(sums)
+        return self._largest_n >= count_density.PLAIN_BELOW, self._weight_rows, log_p, sums
+
+    def _logpmf(self, x: NDArray[Any]) -> Array:
+        return self._evaluate(count_density.multinomial_logpmf, self._density_parameters, x)
+
+
+class DirichletMultinomial(_Counts):
+    """The counts of `n` trials whose probabilities are one draw from ``Dirichlet(alpha)``.
+
+    Parameters
+    ----------
+    n : array_like, shape (...)
+        Whole numbers from 0 to 2**53.
+    alpha : array_like, shape (..., K)
+        Non-negative concentrations. A category with alpha 0 is always empty.
+
+    Examples
+    --------
+    >>> DirichletMultinomial(20, [2, 5, 3]).var.round(1)
+    array([ 8.7, 13.6, 11.5])
+    """
+
+    def __init__(self, n: ArrayLike, alpha: ArrayLike) -> None:
+        self._place(n, "alpha", *_simplex.concentrations(alpha))
+        self._any_small = bool(np.count_nonzero(self._weights < 1))
+
+    def _derived(self, n: Array, weights: Array) -> Self:
+        return type(self)(n, weights)
+
+    @property
+    def _spread(self) -> Array:
+        return np.asarray(self._n * ((self._n + self._sums) / (1 + self._sums)))
+
+    def _sampler(self) -> Task:
+        if self._has_few_trials() and self._largest_n <= _LONGEST_HISTORY:
+            return self._urn_task(self._sums.item())
+        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows, self._any_small)
+        rows = counts.scratch_rows(self._dim, dirichlet.work_rows(self._dim, self._any_small))
+        return Task(counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH)
+
+    @cached_property
+    def _density_parameters(self) -> tuple[Any, ...]:
+        careful = bool(max(self._largest_n, self._sums.max(initial=0)) >= count_density.PLAIN_BELOW)
+        terms = _simplex.gamma_terms(self._weight_rows, careful)
+        if careful:
+            terms = np.concatenate([_simplex.log(self._weight_rows), terms], axis=1)
+        return careful, self._weight_rows, terms, _driver.rows_of(self._sums[..., None], self._batch_shape)
+
+    def _logpmf(self, x: NDArray[Any]) -> Array:
+        return self._evaluate(count_density.dirichlet_multinomial_logpmf, self._density_parameters, x)

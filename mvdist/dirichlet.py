@@ -1,0 +1,66 @@
+"""The Dirichlet law."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks, _driver, _simplex
+from ._checks import Array
+from ._driver import Task
+from ._law import Continuous, SampledLaw
+from .kernels import count_density, dirichlet
+
+
+class Dirichlet(SampledLaw, Continuous):
+    """The law on the simplex whose density is proportional to ``prod(x ** (alpha - 1))``.
+
+    Parameters
+    ----------
+    alpha : array_like, shape (..., K)
+        Non-negative concentrations. A category with alpha 0 is always 0, and the density is that
+        of the others.
+
+    Examples
+    --------
+    >>> Dirichlet([2, 5, 3]).mean
+    array([0.2, 0.5, 0.3])
+    """
+
+    def __init__(self, alpha: ArrayLike) -> None:
+        self._alpha, self._sums = _simplex.concentrations(alpha)
+        self._batch_shape, self._dim = self._alpha.shape[:-1], self._alpha.shape[-1]
+        self._any_small = bool(np.count_nonzero(self._alpha < 1))
+
+    @property
+    def mean(self) -> Array:
+        return self._alpha / self._sums[..., None]
+
+    @property
+    def var(self) -> Array:
+        return _simplex.trial_variances(self._alpha, self._sums) / (self._sums[..., None] + 1)
+
+    @property
+    def cov(self) -> Array:
+        return _simplex.trial_covariance(self._alpha, self._sums) / (self._sums[..., None, None] + 1)
+
+    def _sampler(self) -> Task:
+        parameters = (self._alpha.reshape(-1, self._dim), self._any_small)
+        rows = dirichlet.scratch_rows(self._dim, self._any_small)
+        return Task(dirichlet.draw_dirichlet, parameters, rows, 3 * self._dim, width=32)
+
+    @cached_property
+    def _density_parameters(self) -> tuple[Any, ...]:
+        careful = bool(self._sums.max(initial=0) >= count_density.PLAIN_BELOW)
+        present = self._alpha > 0
+        each = _simplex.gamma_terms(self._alpha, careful).sum(axis=-1, where=present)
+        constant = _simplex.gamma_terms(self._sums, careful) - each
+        terms = _driver.columns_of(self._batch_shape, constant, self._sums, present.sum(axis=-1))
+        alpha = self._alpha.reshape(-1, self._dim)
+        return _checks.sum_tolerance(self._dim), careful, alpha, _simplex.log(alpha), terms
+
+    def _logpdf(self, x: Array) -> Array:
+        rows = count_density.scratch_rows(self._dim)
+        task = Task(count_density.dirichlet_logpdf, self._density_parameters, rows, 2 * self._dim)
+        return _driver.evaluate(task, x, self._batch_shape)[0]

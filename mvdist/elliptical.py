@@ -1,0 +1,288 @@
+"""The multivariate normal and t laws."""
+
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks, _driver
+from ._checks import Array, IndexArray, Shape
+from ._dense import DenseFactor, Split
+from ._driver import Task
+from ._law import Continuous, SampledLaw
+from .kernels import elliptical as draws
+from .kernels import elliptical_density as densities
+from .kernels.special import HALF_LOG_2PI
+
+_PRODUCT_WIDTH = 32  # draws that share each pass over a factor too large for the cache
+_BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more than scattering rows
+
+
+class LocationScale(SampledLaw, Continuous):
+    """A law built on loc + root z, for standard normals z."""
+
+    def _place(self, name: str, loc: ArrayLike, factor: DenseFactor, allow_singular: bool, **others: Shape) -> None:
+        self._loc = _checks.vectors(name, loc, factor.dim, factor.name)
+        self._factor, self._dim, self._allow_singular = factor, factor.dim, allow_singular
+        shapes = {name: self._loc.shape[:-1], factor.name: factor.batch_shape}
+        self._batch_shape = _checks.batch_shape(**shapes, **others)
+        self._loc_rows = _driver.rows_of(self._loc, self._batch_shape)
+        self._which = factor.which(self._batch_shape)
+
+    def _task(self, kernel: Any, parameters: tuple[Any, ...], rows: int, cost: float) -> Task:
+        dim, stacked = self._dim, len(self._which) > 1
+        cost += dim * dim * (0.1 if stacked else 0.02)
+        return Task(kernel, parameters, rows, cost, _PRODUCT_WIDTH, stacked and dim >= _BY_MEMBER_FROM)
+
+    def _draw_task(self, kernel: Any, cost: float, *extra: Any) -> Task:
+        parameters = (self._loc_rows, self._factor.roots, self._which, self._factor.reach, *extra)
+        return self._task(kernel, parameters, draws.scratch_rows(self._dim), cost + 1.5 * self._dim)
+
+    def _density_task(self, kernel: Any, *extra: Any) -> Task:
+        parameters = (self._loc_rows, self._factor.lower, self._which, *extra)
+        return self._task(kernel, parameters, densities.scratch_rows(self._dim), 1 + self._dim)
+
+    @cached_property
+    def _normal_peak(self) -> Array:
+        return -0.5 * self._factor.log_det - HALF_LOG_2PI * self._factor.rank
+
+    def _evaluate_logpdf(self, task: Task, x: Array, advice: str = "; pass allow_singular=True") -> Array:
+        if not self._allow_singular:
+            self._factor.require_definite(advice)
+        values, any_far = _driver.evaluate(task, x, self._batch_shape)
+        if any_far:
+            far = np.isnan(values)
+            values[far] = self._far_logpdf(self._log_squared_distance(x, far), far)
+        return self._on_support(x, values, -np.inf)
+
+    def _on_support(self, x: Array, values: Array, elsewhere: float) -> Array:
+        if self._factor.singular:
+            np.copyto(values, elsewhere, where=self._factor.off_support(x, self._loc) & ~np.isnan(values))
+        return values
+
+    def _far_logpdf(self, log_q: Array, far: Any) -> Array:
+        """The log-density at the points `far`, where the squared distance overflows."""
+        return np.where(np.isnan(log_q), np.nan, -np.inf)
+
+    def _log_squared_distance(self, x: Array, chosen: Any) -> Array:
+        """At the chosen points, scaled first so that nothing overflows."""
+        factor, shape = self._factor, (*chosen.shape, self._dim)
+        x, loc = np.broadcast_to(x, shape)[chosen], np.broadcast_to(self._loc, shape)[chosen]
+        which = np.broadcast_to(np.arange(len(factor.lower)).reshape(factor.batch_shape), chosen.shape)[chosen]
+        gap = np.where(np.isfinite(x), x / 2 - loc / 2, 0.0)
+        exponents = np.frexp(gap)[1] - np.frexp(np.diagonal(factor.lower, axis1=1, axis2=2)[which])[1]
+        exponent = np.max(exponents, axis=1, where=gap != 0, initial=0)
+        origin = np.zeros((1, self._dim))
+        task = self._density_task(densities.quadratic)._replace(parameters=(origin, factor.lower, which, np.zeros((1, 1)), 1.0))
+        with np.errstate(divide="ignore", under="ignore"):
+            q = _driver.evaluate(task, np.ldexp(gap, -exponent[:, None]), which.shape)[0]
+            log_q = np.log(q) + 2 * math.log(2) * (exponent + 1)
+        return np.where(np.isnan(x).any(axis=1), np.nan, np.where(np.isinf(x).any(axis=1) | np.isnan(q), np.inf, log_q))
+
+
+class Elliptical(LocationScale):
+    """A law whose density depends on the Mahalanobis distance alone."""
+
+    def mahalanobis(self, x: ArrayLike) -> Array:
+        """The distance ``sqrt((x - loc)' S^-1 (x - loc))``, for the covariance or shape matrix S.
+
+        It is not squared. Off the support of a singular law, it is infinite.
+        """
+        x = _driver.points(x, self._dim)
+        task = self._density_task(densities.quadratic, np.zeros((1, 1)), 1.0)
+        values, any_far = _driver.evaluate(task, x, self._batch_shape)
+        np.sqrt(values, out=values)
+        if any_far:
+            far = np.isnan(values)
+            with np.errstate(over="ignore"):
+                values[far] = np.exp(self._log_squared_distance(x, far) / 2)
+        return self._on_support(x, values, np.inf)[()]
+
+    def _regress(self, observed: IndexArray, free: IndexArray, values: Array) -> tuple[Array, Split]:
+        """The location of the free components given the observed, and the split behind it."""
+        _checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
+        split, loc = self._factor.split(observed, free), self._loc[..., observed]
+        if split.observed.singular and (stray := split.observed.off_support(values, loc)).any():
+            row = _checks.entry("values", _checks.first_index(stray))
+            raise ValueError(f"values must be possible under the singular law, but {row} lies off its support")
+        return self._loc[..., free] + (split.gain @ (values - loc)[..., None])[..., 0], split
+
+
+class MultivariateNormal(Elliptical):
+    """The normal law, with density ``exp(-q / 2) / sqrt(det(2 pi cov))`` at squared distance q.
+
+    Parameters
+    ----------
+    mean : array_like, shape (..., d)
+    cov : array_like, shape (..., d, d)
+        Symmetric and positive semi-definite.
+    allow_singular : bool, optional
+        Give a singular law a density on its support. It samples either way.
+
+    Examples
+    --------
+    >>> law = MultivariateNormal([0.5, -0.3], [[1.5, 0.8], [0.8, 1.0]])
+    >>> law.sample(1000, rng=1).shape
+    (1000, 2)
+    >>> law.conditional([1], [1.5]).mean.round(2)
+    array([1.94])
+    """
+
+    def __init__(self, mean: ArrayLike, cov: ArrayLike, *, allow_singular: bool = False) -> None:
+        self._place("mean", mean, DenseFactor.from_covariance("cov", cov), allow_singular)
+
+    @classmethod
+    def _from_factor(cls, mean: ArrayLike, factor: DenseFactor, allow_singular: bool = False) -> Self:
+        law = cls.__new__(cls)
+        law._place("mean", mean, factor, allow_singular)
+        return law
+
+    @classmethod
+    def from_cholesky(cls, mean: ArrayLike, factor: ArrayLike) -> Self:
+        """The law with covariance ``factor @ factor.T``, for a lower triangular `factor`."""
+        return cls._from_factor(mean, DenseFactor.from_cholesky("factor", factor))
+
+    @classmethod
+    def from_precision(cls, mean: ArrayLike, precision: ArrayLike) -> Self:
+        """The law whose covariance is the inverse of the positive definite `precision`."""
+        return cls._from_factor(mean, DenseFactor.from_precision("precision", precision))
+
+    @classmethod
+    def from_canonical(cls, b: ArrayLike, precision: ArrayLike) -> Self:
+        """The law with the given precision whose mean solves ``precision @ mean = b``."""
+        factor = DenseFactor.from_precision("precision", precision)
+        b = _checks.vectors("b", b, factor.dim, "precision")
+        _checks.batch_shape(b=b.shape[:-1], precision=factor.batch_shape)
+        return cls._from_factor((factor.root @ (factor.root.mT @ b[..., None]))[..., 0], factor)
+
+    @property
+    def mean(self) -> Array:
+        return self._broadcast(self._loc, self._dim)
+
+    @property
+    def var(self) -> Array:
+        return self._broadcast(self._factor.variances, self._dim)
+
+    @property
+    def cov(self) -> Array:
+        return self._broadcast(self._factor.covariance, self._dim, self._dim)
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the components `idx`, in that order."""
+        kept, _ = _checks.kept_components(idx, self._dim)
+        return self._from_factor(self._loc[..., kept], self._factor.marginal(kept), self._allow_singular)
+
+    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
+        """The law of the other components, given that those at `idx` equal `values`."""
+        observed, free, values = _checks.observation(idx, values, self._dim)
+        if not observed.size:
+            return self
+        mean, split = self._regress(observed, free, values)
+        return self._from_factor(mean, self._factor.like(split.residual_root), self._allow_singular)
+
+    def _sampler(self) -> Task:
+        return self._draw_task(draws.draw_normal, 0)
+
+    @cached_property
+    def _peak_rows(self) -> Array:
+        return _driver.columns_of(self._batch_shape, self._normal_peak)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._evaluate_logpdf(self._density_task(densities.quadratic, self._peak_rows, -0.5), x)
+
+
+class MultivariateT(Elliptical):
+    """Student's t law: ``loc + z / sqrt(w / df)``, for z normal and w chi-square with `df`.
+
+    Parameters
+    ----------
+    loc : array_like, shape (..., d)
+    shape : array_like, shape (..., d, d)
+        The covariance of z. The law's own is ``shape * df / (df - 2)``.
+    df : array_like, shape (...)
+        Positive degrees of freedom; ``inf`` gives the normal law.
+    allow_singular : bool, optional
+        Give a singular law a density on its support. It samples either way.
+
+    Examples
+    --------
+    >>> MultivariateT([0, 0], [[1, 0.6], [0.6, 1]], df=4).var
+    array([2., 2.])
+    """
+
+    def __init__(self, loc: ArrayLike, shape: ArrayLike, df: ArrayLike, *, allow_singular: bool = False) -> None:
+        self._build(loc, DenseFactor.from_covariance("shape", shape), df, allow_singular)
+
+    def _build(self, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool) -> Self:
+        self._df = _checks.degrees_of_freedom(df)
+        self._place("loc", loc, factor, allow_singular, df=self._df.shape)
+        # At this df the chi-square's spread is far below rounding, so it stands in for inf.
+        self._half_df = _driver.columns_of(self._batch_shape, np.minimum(self._df, _checks.LARGEST) / 2)
+        return self
+
+    def _derived(self, loc: Array, factor: DenseFactor, df: Array) -> Self:
+        return type(self).__new__(type(self))._build(loc, factor, df, self._allow_singular)
+
+    @property
+    def mean(self) -> Array:
+        """NaN for df <= 1."""
+        return self._broadcast(np.where(self._df[..., None] > 1, self._loc, np.nan), self._dim)
+
+    def _second_moments(self, df: Array, shape: Array, diagonal: Any) -> Array:
+        with np.errstate(all="ignore"):
+            infinite = np.where(diagonal & (df > 1), np.inf, np.nan)
+            return np.where(df > 2, shape / (1 - 2 / df), infinite)
+
+    @property
+    def var(self) -> Array:
+        """Infinite for 1 < df <= 2, and NaN below."""
+        variances = self._factor.variances
+        moments = self._second_moments(self._df[..., None], variances, True)
+        return self._broadcast(np.where(variances > 0, moments, 0.0), self._dim)
+
+    @property
+    def cov(self) -> Array:
+        """For df <= 2, `var` on the diagonal and NaN off it."""
+        varies = self._factor.variances > 0
+        moments = self._second_moments(self._df[..., None, None], self._factor.covariance, np.eye(self._dim, dtype=bool))
+        return self._broadcast(np.where(varies[..., :, None] & varies[..., None, :], moments, 0.0), self._dim, self._dim)
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the components `idx`, in that order."""
+        kept, _ = _checks.kept_components(idx, self._dim)
+        return self._derived(self._loc[..., kept], self._factor.marginal(kept), self._df)
+
+    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
+        """The law of the other components, given that those at `idx` equal `values`.
+
+        It is a t with a degree of freedom more for each observed component (Ding 2016).
+        """
+        observed, free, values = _checks.observation(idx, values, self._dim)
+        if not observed.size:
+            return self
+        loc, split = self._regress(observed, free, values)
+        distance = MultivariateNormal._from_factor(self._loc[..., observed], split.observed).mahalanobis(values)
+        df, finite_df = self._df + split.observed.rank, np.minimum(self._df, _checks.LARGEST)
+        spread = np.hypot(np.sqrt(finite_df), distance) / np.sqrt(finite_df + split.observed.rank)
+        return self._derived(loc, self._factor.like(spread[..., None, None] * split.residual_root), df)
+
+    def _sampler(self) -> Task:
+        if self._df.size == 1 and self._df.item() == math.inf:
+            return self._draw_task(draws.draw_normal, 0)
+        return self._draw_task(draws.draw_t, 3, self._half_df)
+
+    @cached_property
+    def _terms(self) -> Array:
+        return _driver.columns_of(self._batch_shape, self._normal_peak, self._df, self._factor.rank)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._evaluate_logpdf(self._density_task(densities.t_logpdf, self._terms), x)
+
+    def _far_logpdf(self, log_q: Array, far: Any) -> Array:
+        centre = _driver.evaluate(self._density_task(densities.t_logpdf, self._terms), self._loc, self._batch_shape)[0]
+        peak, df, rank = (np.broadcast_to(term, far.shape)[far] for term in (centre, self._df, self._factor.rank))
+        with np.errstate(all="ignore"):
+            values = peak - (df + rank) / 2 * np.logaddexp(0, log_q - np.log(df))
+        return np.where(df < np.inf, values, super()._far_logpdf(log_q, far))
