@@ -1,4 +1,4 @@
-"""Banded Cholesky factors of a precision: their order, their draws, and their variances.
+"""Banded Cholesky factors of a precision: their draws and their variances.
 
 A band is an array with ``band[i, j] = L[i + j, i]``, which is LAPACK's lower storage.
 """
@@ -7,40 +7,9 @@ from .bits import open_stream
 from .blocks import END_BLOCK, FIRST_BLOCK, Span, locate
 from .elliptical import fill_normals
 from .gmrf import carve, store_fields
-from .options import Indices, Matrix, OutIndices, OutMatrix, OutStack, OutVector, Seed, Vector, kernel, subroutine
+from .options import Indices, Matrix, OutMatrix, OutStack, OutVector, Seed, Vector, kernel, subroutine
 from .simd import fma
 from .tiles import Tile, read, tile_of
-
-
-@subroutine
-def _search(starts: Indices, neighbours: Indices, root: int, first: int, mark: int, marks: OutIndices, order: OutIndices) -> int:
-    """List the root's component breadth first from ``order[first]`` on, and return where it ends."""
-    order[first], marks[root] = root, mark
-    head, end = first, first + 1
-    while head < end:
-        for entry in range(starts[order[head]], starts[order[head] + 1]):
-            if marks[neighbours[entry]] != mark:
-                order[end], marks[neighbours[entry]] = neighbours[entry], mark
-                end += 1
-        head += 1
-    return end
-
-
-@kernel
-def narrow_order(starts: Indices, neighbours: Indices, marks: OutIndices, order: OutIndices) -> None:
-    """Order nodes by level from a far end of each component (Cuthill and McKee 1969).
-
-    `marks` starts at zero. SciPy's version breaks ties with an unstable sort, whose result
-    depends on the CPU, and so would the draws.
-    """
-    first = 0
-    for node in range(len(order)):
-        if marks[node] == 0:
-            root = node
-            for mark in range(1, 4):  # two sweeps find an end (George and Liu 1979); the third stays
-                end = _search(starts, neighbours, root, first, mark, marks, order)
-                root = order[end - 1]
-            first = end
 
 
 @subroutine

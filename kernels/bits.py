@@ -41,19 +41,23 @@ def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
 
 
 @inline
+def _round(state: tuple[Words, Words, Words, Words], key: int, number: int) -> tuple[Words, Words, Words, Words]:
+    a, b, c, d = state
+    p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
+    key0, key1 = key + number * 0x9E3779B9, (key >> 32) + number * 0xBB67AE85
+    return (q >> 32) ^ (b ^ key0), q, (p >> 32) ^ (d ^ key1), p
+
+
+@inline
 def philox(low: Words, high: Words, key: int) -> tuple[Words, Words]:
     """Philox4x32-10, with the counter and the result as little-endian 64-bit halves.
 
     Each 32-bit word sits in a 64-bit lane, whose upper half is ignored, so that one widening
-    multiplication yields both halves of a product.
+    multiplication yields both halves of a product. LLVM would not unroll a loop of rounds.
     """
-    a, b, c, d = low, low >> 32, high, high >> 32
-    key0, key1 = words(key), words(key >> 32)
-    for _ in range(10):
-        p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
-        a, b, c, d = (q >> 32) ^ b ^ key0, q, (p >> 32) ^ d ^ key1, p
-        key0 += 0x9E3779B9
-        key1 += 0xBB67AE85
+    state = _round(_round((low, low >> 32, high, high >> 32), key, 0), key, 1)
+    state = _round(_round(_round(_round(state, key, 2), key, 3), key, 4), key, 5)
+    a, b, c, d = _round(_round(_round(_round(state, key, 6), key, 7), key, 8), key, 9)
     return (b << 32) | (a & _LOW), (d << 32) | (c & _LOW)
 
 

@@ -1,21 +1,21 @@
-"""The one place that sets JIT options and the disk cache.
+"""The one place that sets JIT options.
 
 ``fastmath`` stays off everywhere: it would make results depend on the CPU, and `isnan` false.
 """
 
 import contextlib
 import functools
-import hashlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
-from numba import config, njit, types
-from numba.core import caching
+from numba import njit, types
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from . import callees
+from .cache import DiskCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,17 +43,19 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 def inline(function: Function) -> Function:
     """Compile an element-level function into its callers, where its vectors stay in registers."""
-    return cast(Function, njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    callees.register(function, {**_OPTIONS, "forceinline": True})
+    return function
 
 
 def subroutine(function: Function) -> Function:
     """Compile a pass that only other compiled code calls."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    callees.register(function, _OPTIONS)
+    return function
 
 
 def kernel(function: Function) -> Function:
     """Mark an entry point, which releases the GIL. Python calls it through `compiled`."""
-    return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    return cast(Function, njit(nogil=True, pipeline_class=callees.PlainPipeline, **_OPTIONS)(function))
 
 
 def compiled(entry: Function) -> Function:
@@ -68,40 +70,7 @@ def _compile(entry: Any) -> Any:
     with global_compiler_lock:
         if tuple(signature) not in entry.overloads:
             with contextlib.suppress(RuntimeError):  # nowhere writable: compile in every process
-                entry._cache = _Cache(entry.py_func)
+                entry._cache = DiskCache(entry.py_func)
             entry.compile(tuple(signature))
         entry.disable_compile()
     return entry
-
-
-def _fingerprint() -> str:
-    digest = hashlib.sha256(repr(config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-# Taken at import, so that it describes the code in memory even if files change later.
-_FINGERPRINT = _fingerprint()
-
-
-class _CacheFiles(caching.CompileResultCacheImpl):
-    """Names files after all kernel sources: Numba alone misses an edit to a callee's file."""
-
-    def get_filename_base(self, fullname: str, abiflags: str) -> str:
-        return f"{super().get_filename_base(fullname, abiflags)}.{_FINGERPRINT}"
-
-
-class _Cache(caching.FunctionCache):
-    _impl_class = _CacheFiles
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # The base method first imports the whole compiler and scipy.linalg, which doubles the
-        # start-up time. Machine code that allocates nothing needs neither.
-        with contextlib.suppress(OSError):
-            return self._load_overload(sig, target_context)
-        return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk must not fail a draw
-            super().save_overload(sig, data)
