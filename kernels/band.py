@@ -5,7 +5,7 @@ A band is an array with ``band[i, j] = L[i + j, i]``, which is LAPACK's lower st
 
 from .bits import open_stream
 from .blocks import END_BLOCK, FIRST_BLOCK, Span, locate
-from .elliptical import fill_normals
+from .normal import fill_normals
 from .gmrf import carve, store_fields
 from .options import Indices, Matrix, OutMatrix, OutStack, OutVector, Seed, Vector, kernel, subroutine
 from .simd import fma
@@ -42,7 +42,7 @@ def draw_banded(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, mean:
     x, chunk = carve(tile, len(mean))
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), len(mean), 0, x)
+        fill_normals(open_stream(seed, span, block), block, 0, len(mean), x)
         back_substitute(band, x)
         store_fields(mean, position, x, chunk, block, out)
 

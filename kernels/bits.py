@@ -4,7 +4,7 @@ The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw 2011, "Parallel ra
 easy as 1, 2, 3"). Half of the 128-bit seed is its key. Its counter is the row's number and a
 slot, offset by the other half of the seed. A slot names one use of random bits within a row:
 
-    attempt (26 bits) | purpose (2 bits) | index (36 bits)
+    attempt (25 bits) | purpose (3 bits) | index (36 bits)
 
 A row that needs more than four words takes them in runs of 64. Each run comes from an SFC64
 generator (Doty-Humphrey's, as in NumPy) whose whole 256-bit state is two Philox blocks.
@@ -18,9 +18,10 @@ from .options import Seed, inline, subroutine
 from .simd import LANES, Floats, Words, as_floats, as_words, lane_numbers, words
 from .tiles import Tile, read_index
 
-# Purposes. Laws that need two sets of words, such as gammas and then binomials, use both.
-FIRST, SECOND, GAMMA_RETRY, BINOMIAL_RETRY = (purpose << 36 for purpose in range(4))
-ATTEMPT = 1 << 38
+# Purposes. A law with two stages, such as gammas and then binomials, uses FIRST and SECOND.
+# POWERS is for the factor U^(1/a) of a gamma with a small shape.
+FIRST, SECOND, POWERS, NORMAL_RETRY, GAMMA_RETRY, BINOMIAL_RETRY = (i << 36 for i in range(6))
+ATTEMPT = 1 << 39
 RUN = 64  # long enough to hide two Philox blocks, short enough to stay in the L1 cache
 _LOW = 0xFFFFFFFF
 
@@ -61,7 +62,7 @@ def philox(low: Words, high: Words, key: int) -> tuple[Words, Words]:
     return (b << 32) | (a & _LOW), (d << 32) | (c & _LOW)
 
 
-@inline
+@subroutine
 def words_at(stream: Stream, lanes: Words, slots: Words) -> tuple[Words, Words]:
     """Two words for each of the given lanes of the block, as retries need."""
     return philox(lanes * stream.step + stream.number, slots + stream.offset, stream.key)

@@ -17,7 +17,7 @@ from .tiles import Tile, gather, gather_pair, load, part, read, read_index, stor
 # "By member" makes each block from one member's draws, so that its lanes share parameters.
 Span = Annotated[tuple[int, int, int, int, int, int], types.UniTuple(types.int64, 6)]
 FIRST_BLOCK, END_BLOCK = 4, 5
-BLOCK_ROWS = 2  # the scratch rows that `locate` and `load_points` use, at the top of the tile
+BLOCK_ROWS = 3  # the scratch rows that a block keeps, at the top of the tile
 
 
 class Block(NamedTuple):
@@ -26,7 +26,7 @@ class Block(NamedTuple):
     used: int  # lanes that hold real rows
     batch: int
     member: int  # of all lanes, or -1 where they differ
-    members: Tile  # then each lane's; its second row is free for `load_points`
+    members: Tile  # then each lane's, above `spare_rows`
 
 
 @subroutine
@@ -44,6 +44,12 @@ def locate(span: Span, index: int, scratch: Tile) -> Block:
         write(members, i, member)
         member = member + 1 if member + 1 < batch else 0
     return Block(row, 1, min(width, draws * batch - row), batch, -1, members)
+
+
+@inline
+def spare_rows(block: Block) -> Tile:
+    """Two rows for any one pass to use."""
+    return part(block.members, 1, 2)
 
 
 @inline
@@ -71,7 +77,7 @@ def load_points(points: Stack, sources: Indices, block: Block, tile: Tile) -> No
     draw, or point b if `sources` is empty.
     """
     _, per_draw, dim = points.shape
-    offsets = part(block.members, 1, 1)
+    offsets = spare_rows(block)
     if len(sources):
         for i in range(tile.strips * LANES):
             row = block.row + min(i, block.used - 1) * block.step

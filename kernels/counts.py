@@ -1,7 +1,7 @@
 """Multinomial and Dirichlet-multinomial draws, by sequential conditional binomials (Davis 1993)."""
 
 from . import dirichlet
-from .binomial import INVERSION_BELOW, WORK_ROWS, fill_binomials
+from .binomial import SMALL_N, WORK_ROWS, fill_binomials
 from .bits import RUN, SECOND, Stream, fill_words, open_stream
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dirichlet import fill_weights
@@ -13,7 +13,7 @@ from .tiles import Tile, part, tile_of
 
 def words_each(largest_n: float) -> int:
     """The words a binomial takes: inversion needs one, and BTRS two."""
-    return 1 if largest_n / 2 < INVERSION_BELOW else 2
+    return 1 if largest_n < SMALL_N else 2
 
 
 def scratch_rows(dim: int, weight_rows: int = 0) -> int:

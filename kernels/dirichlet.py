@@ -2,17 +2,16 @@
 
 import math
 
-from .bits import FIRST, RUN, Stream, fill_words, open_stream, uniform
+from .bits import POWERS, RUN, Stream, fill_words, open_stream, uniform
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .elementary import exp, log
 from .gamma import to_gammas
-from .normal import even, to_normals
+from .normal import fill_normals
 from .options import Matrix, OutMatrix, OutStack, Seed, inline, kernel, subroutine
 from .simd import as_words, floats, maximum, minimum, where
 from .tiles import Tile, part, tile_of
 
 _CHUNK = RUN // 2  # categories at a time: their normals and their words make one run
-_POWERS = FIRST + (1 << 35)  # the slots of the words behind U^(1/alpha), clear of the gammas'
 
 
 def work_rows(dim: int, any_small: bool) -> int:
@@ -51,14 +50,12 @@ def fill_weights(stream: Stream, alpha: Matrix, any_small: bool, block: Block, w
     for chunk in range((weights.rows + _CHUNK - 1) // _CHUNK):
         first = chunk * _CHUNK
         count = min(_CHUNK, weights.rows - first)
-        normals, bits = part(work, 0, even(count)), part(work, even(count), count)
-        queue = part(work, even(count) + count, count + 1)
-        fill_words(stream, FIRST + 2 * first, part(work, 0, even(count) + count))
-        to_normals(normals)
+        normals, bits, queue = part(work, 0, count), part(work, count, count), part(work, 2 * count, count + 1)
+        fill_normals(stream, block, 2 * first, count, part(work, 0, 2 * count))
         to_gammas(stream, block, alpha, first, normals, bits, queue, part(weights, first, count))
     if any_small:
         bits = part(work, 0, weights.rows)
-        fill_words(stream, _POWERS, bits)
+        fill_words(stream, POWERS, bits)
         _apply_powers(alpha, block, bits, weights)
 
 

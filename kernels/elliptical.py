@@ -1,16 +1,16 @@
 """Draws from the normal, t and skew-normal laws: x = loc + root z, for standard normals z."""
 
-from .bits import FIRST, Stream, fill_words, open_stream, uniform
-from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
+from .bits import POWERS, Stream, open_stream, uniform, words_at
+from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, spare_rows, store_rows
 from .dense import multiply
 from .elementary import exp_moderate, log
 from .gamma import to_gammas
-from .normal import even, to_normals
+from .normal import fill_normals
 from .options import Indices, Matrix, OutMatrix, OutStack, Seed, Stack, kernel, subroutine
-from .simd import any_lane, as_words, fma, minimum, sqrt, where
+from .simd import LANES, any_lane, fma, lane_numbers, minimum, sqrt, where, words
 from .tiles import Tile, part, tile_of
 
-_MIXING_ROWS = 7  # a further normal and its twin, two words, a queue of two rows, and a gamma
+_MIXING_ROWS = 3  # a further normal, a word, and the gamma made of them
 
 
 def scratch_rows(dim: int) -> int:
@@ -25,13 +25,6 @@ def shift(loc: Matrix, sign: float, block: Block, x: Tile) -> None:
             x[k, s] = fma(pick(loc, block, k, s), sign, x[k, s])
 
 
-@subroutine
-def fill_normals(stream: Stream, count: int, spare_words: int, tile: Tile) -> None:
-    """Put normals in the first ``even(count)`` rows of `tile`, and random words after them."""
-    fill_words(stream, FIRST, part(tile, 0, even(count) + spare_words))
-    to_normals(part(tile, 0, even(count)))
-
-
 @kernel
 def draw_normal(
     span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
@@ -41,7 +34,7 @@ def draw_normal(
     x, z = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), dim, 0, z)
+        fill_normals(open_stream(seed, span, block), block, 0, dim, part(z, 0, dim))
         multiply(roots, which, reach, block, z, x)
         shift(loc, 1.0, block, x)
         store_rows(x, block, out, 0)
@@ -49,17 +42,17 @@ def draw_normal(
 
 @subroutine
 def divide_by_chi(stream: Stream, block: Block, half_df: Matrix, z: Tile, x: Tile) -> None:
-    """x /= sqrt(chi2(df) / df), from a tile `z` that holds ``dim + 1`` normals and two words."""
-    bits = even(x.rows + 1)
-    gammas, queue = part(z, bits + 2, 1), part(z, bits + 3, 2)
-    to_gammas(stream, block, half_df, 0, part(z, x.rows, 1), part(z, bits, 1), queue, gammas)
+    """x /= sqrt(chi2(df) / df), from a tile `z` that holds ``dim + 1`` normals and a word."""
+    bits, gammas = part(z, x.rows + 1, 1), part(z, x.rows + 2, 1)
+    to_gammas(stream, block, half_df, 0, part(z, x.rows, 1), bits, spare_rows(block), gammas)
     for s in range(x.strips):
         shape = pick(half_df, block, 0, s)
         scale = sqrt(shape / gammas[s])
         if any_lane(shape < 1.0):
             # The further factor U^(-1 / 2a) is applied as two finite halves. Then a draw
             # overflows only where its true value does, and a zero never meets an infinity.
-            power = log(uniform(as_words(z[bits + 1, s]))) / (-4.0 * shape)
+            word = words_at(stream, lane_numbers() + s * LANES, words(POWERS))[0]
+            power = log(uniform(word)) / (-4.0 * shape)
             half = where(shape < 1.0, exp_moderate(minimum(power, 708.0)), 1.0)
             for k in range(x.rows):
                 x[k, s] = x[k, s] * half * scale * half
@@ -78,7 +71,7 @@ def draw_t(
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         stream = open_stream(seed, span, block)
-        fill_normals(stream, dim + 1, 2, z)
+        fill_normals(stream, block, 0, dim + 1, part(z, 0, dim + 2))
         multiply(roots, which, reach, block, z, x)
         divide_by_chi(stream, block, half_df, z, x)
         shift(loc, 1.0, block, x)
@@ -110,7 +103,7 @@ def draw_skew_normal(
     x, z = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), dim + 1, 0, z)
+        fill_normals(open_stream(seed, span, block), block, 0, dim + 1, part(z, 0, dim + 1))
         multiply(roots, which, reach, block, z, x)
         reflect(tilt, block, z, x)
         shift(loc, 1.0, block, x)

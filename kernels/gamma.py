@@ -7,13 +7,11 @@ and the caller multiplies it by U^(1/a), in logs, since that factor underflows e
 from .bits import ATTEMPT, GAMMA_RETRY, Stream, uniform, words_at
 from .blocks import Block, pick, varies
 from .elementary import log, log1p
-from .normal import radius, rotate
 from .options import Matrix, inline, subroutine
-from .queues import entries, enqueue
+from .queues import ROW_SHIFT, enqueue, places
 from .simd import LANES, Floats, Mask, any_lane, as_words, floats, fma, minimum, sqrt, where
+from .special import normal_quantile
 from .tiles import Tile, gather, scatter
-
-_ROW_SHIFT = 32  # a queue entry is a row of the tile, shifted by this, plus a lane of the block
 
 
 @inline
@@ -63,7 +61,7 @@ def to_gammas(
             x = normals[k, s]
             done = surely_accepts(x, c * x, uniform(as_words(bits[k, s])))
             gammas[k, s] = where(done, _proposal(d, c * x), d)
-            length = enqueue(queue, length, ~done, (k << _ROW_SHIFT) + s * LANES)
+            length = enqueue(queue, length, ~done, (k << ROW_SHIFT) + s * LANES)
     _settle(stream, first, normals, bits, queue, length, gammas)
 
 
@@ -73,9 +71,7 @@ def _settle(
 ) -> None:
     """Test the queued proposals exactly, and redraw until each passes. `gammas` holds their d."""
     for vector in range((length + LANES - 1) // LANES):
-        entry = entries(queue, length, vector * LANES)
-        row, lanes = entry >> _ROW_SHIFT, entry & ((1 << _ROW_SHIFT) - 1)
-        offsets = row * (gammas.strips * LANES) + lanes
+        row, lanes, offsets = places(queue, length, vector * LANES, gammas)
         d = gather(gammas, offsets, 0)
         c = (1 / 3) / sqrt(d)
         t, u = c * gather(normals, offsets, 0), uniform(as_words(gather(bits, offsets, 0)))
@@ -84,8 +80,9 @@ def _settle(
             rejected = ~accepts(d, t, u)
             if not any_lane(rejected):
                 break
-            length_word, angle_word = words_at(stream, lanes, slots)
-            t = where(rejected, c * rotate(radius(length_word), angle_word)[0], t)
-            u = where(rejected, uniform(words_at(stream, lanes, slots + ATTEMPT)[0]), u)
-            slots += 2 * ATTEMPT
+            # Inversion gives a normal without a rejection loop of its own inside this one.
+            normal_word, uniform_word = words_at(stream, lanes, slots)
+            t = where(rejected, c * normal_quantile(uniform(normal_word)), t)
+            u = where(rejected, uniform(uniform_word), u)
+            slots += ATTEMPT
         scatter(gammas, offsets, _proposal(d, t))

@@ -3,7 +3,6 @@
 import math
 
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, load_points, locate, store_rows, store_values
-from .normal import even
 from .options import Indices, OutMatrix, OutStack, OutVector, Stack, Vector, inline, kernel, subroutine
 from .simd import floats, fma, maximum, where
 from .tiles import Tile, part, read, read_index, tile_of
@@ -12,12 +11,12 @@ _CHUNK = 16  # nodes stored at a time: two cache lines of each draw
 
 
 def scratch_rows(nodes: int) -> int:
-    return BLOCK_ROWS + _CHUNK + nodes + 1
+    return BLOCK_ROWS + _CHUNK + nodes
 
 
 @inline
 def carve(tile: Tile, nodes: int) -> tuple[Tile, Tile]:
-    return part(tile, BLOCK_ROWS + _CHUNK, even(nodes)), part(tile, BLOCK_ROWS, _CHUNK)
+    return part(tile, BLOCK_ROWS + _CHUNK, nodes), part(tile, BLOCK_ROWS, _CHUNK)
 
 
 @subroutine

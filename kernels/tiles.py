@@ -210,6 +210,12 @@ def _interleave(builder: Any, x: Any, y: Any, parity: int) -> Any:
     return shuffle(builder, x, y, [i + j for i in range(parity, LANES, 2) for j in (0, LANES)])
 
 
+def _load_pairs(builder: Any, memory: _Memory, offsets: list[Any]) -> Any:
+    pairs = [memory.load(offset, 2) for offset in offsets]
+    even, odd = _join(builder, pairs[::2]), _join(builder, pairs[1::2])
+    return cgutils.pack_array(builder, [_interleave(builder, even, odd, parity) for parity in (0, 1)])
+
+
 @intrinsic
 def gather(_: Any, memory: Any, offsets: Any, shift: Any) -> Any:
     """The value at each lane's offset plus `shift`. Plain loads beat the gather instructions."""
@@ -229,11 +235,23 @@ def gather_pair(_: Any, memory: Any, offsets: Any, shift: Any) -> Any:
     """`gather` at `shift` and at `shift + 1`, with half the loads."""
 
     def emit(builder: Any, memory: _Memory, offsets: Any, shift: Any) -> Any:
-        pairs = [memory.load(builder.add(at, shift), 2) for at in _lanes(builder, offsets)]
-        even, odd = _join(builder, pairs[::2]), _join(builder, pairs[1::2])
-        return cgutils.pack_array(builder, [_interleave(builder, even, odd, i) for i in (0, 1)])
+        return _load_pairs(builder, memory, [builder.add(at, shift) for at in _lanes(builder, offsets)])
 
     return _access(types.UniTuple(FLOATS, 2), [memory, WORDS, types.int64], emit)
+
+
+@intrinsic
+def look_up_pair(_: Any, table: Any, mask: Any, tile: Any, index: Any) -> Any:
+    """`gather_pair` at ``tile[index] & mask``. Reloading each lane is cheaper than extracting it."""
+
+    def emit(builder: Any, table: _Memory, mask: Any, tile: Any, index: Any) -> Any:
+        words, first = _Memory(table.context, builder, TILE, tile), builder.mul(index, INT64(LANES))
+        lanes = [words.address(builder.add(first, INT64(i)), 1) for i in range(LANES)]
+        # An atomic load is a plain one that LLVM may not merge back into a vector's.
+        loaded = [builder.load_atomic(builder.bitcast(at, INT64.as_pointer()), "unordered", 8) for at in lanes]
+        return _load_pairs(builder, table, [builder.and_(word, mask) for word in loaded])
+
+    return _access(types.UniTuple(FLOATS, 2), [table, types.int64, TILE, types.int64], emit)
 
 
 @intrinsic
