@@ -58,13 +58,8 @@ def kernel(function: Function) -> Function:
     return cast(Function, njit(nogil=True, pipeline_class=callees.PlainPipeline, **_OPTIONS)(function))
 
 
-def compiled(entry: Function) -> Function:
-    """Return a kernel, loaded from the disk cache or compiled for its annotations on first use."""
-    return cast(Function, _compile(entry))
-
-
-@functools.cache
 def _compile(entry: Any) -> Any:
+    """Return a kernel, loaded from the disk cache or compiled for its annotations on first use."""
     parameters = inspect.signature(entry.py_func).parameters.values()
     signature = [_SCALARS.get(p.annotation) or p.annotation.__metadata__[0] for p in parameters]
     with global_compiler_lock:
@@ -74,3 +69,6 @@ def _compile(entry: Any) -> Any:
             entry.compile(tuple(signature))
         entry.disable_compile()
     return entry
+
+
+compiled: Callable[[Function], Function] = functools.cache(_compile)

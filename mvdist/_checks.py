@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .kernels.checks import MAX_TRIALS, SMALLEST
+
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
 Shape = tuple[int, ...]
 
-MAX_TRIALS = 2**53  # beyond it, float64 cannot count
-# Bounds on df and on sum(alpha). They leave room to square, invert and take log-gammas.
-SMALLEST, LARGEST = 1e-300, 1e300
 _FLOAT32_EPS = 2.0**-23
 
 
@@ -57,9 +56,13 @@ def entry(name: str, index: Shape) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 
-def finite(name: str, value: ArrayLike) -> Array:
+def floats(name: str, value: ArrayLike) -> Array:
     """A private, C-contiguous float64 copy."""
-    array = numbers(name, value).astype(np.float64, order="C")
+    return numbers(name, value).astype(np.float64, "C")
+
+
+def finite(name: str, value: ArrayLike) -> Array:
+    array = floats(name, value)
     require(np.isfinite(array), name, "be finite", array)
     return array
 
@@ -91,13 +94,15 @@ def scalar(name: str, value: Any) -> float:
 
 
 def degrees_of_freedom(value: ArrayLike) -> Array:
-    df = numbers("df", value).astype(np.float64, order="C")
+    df = floats("df", value)
     require(df >= SMALLEST, "df", f"be positive (at least {SMALLEST})", df)
     return df
 
 
 def whole_numbers(name: str, value: ArrayLike) -> Array:
     """Counts from 0 to 2^53, as floats."""
+    if type(value) is int and 0 <= value <= MAX_TRIALS:
+        return np.array(float(value))
     array = numbers(name, value)
     if array.dtype.kind in "fb":
         array = array.astype(np.float64)
@@ -124,7 +129,9 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
 def shape_of(size: Any) -> Shape:
     if size is None:
         return ()
-    if type(size) is int or not np.iterable(size):
+    if type(size) is int and size >= 0:
+        return (size,)
+    if not np.iterable(size):
         return (whole_number("size", size),)
     return tuple(whole_number("each entry of size", length) for length in size)
 

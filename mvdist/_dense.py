@@ -132,7 +132,7 @@ class DenseFactor:
 
     @classmethod
     def from_covariance(cls, name: str, value: ArrayLike) -> Self:
-        matrices = _checks.numbers(name, value).astype(np.float64, order="C")
+        matrices = _checks.floats(name, value)
         _checks.square(name, matrices.shape)
         lower, pivots, least = _cholesky(matrices.reshape(-1, *matrices.shape[-2:]))
         factor = cls(name, matrices.shape, lower, matrices)
@@ -175,7 +175,7 @@ class DenseFactor:
     @classmethod
     def from_precision(cls, name: str, value: ArrayLike) -> Self:
         # With rows and columns reversed, the inverse of the precision's factor is the covariance's.
-        precision = _checks.numbers(name, value).astype(np.float64)
+        precision = _checks.floats(name, value)
         _checks.square(name, precision.shape)
         dim = precision.shape[-1]
         lower, _, least = _cholesky(np.ascontiguousarray(precision[..., ::-1, ::-1]).reshape(-1, dim, dim))

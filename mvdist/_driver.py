@@ -38,9 +38,9 @@ class Task(NamedTuple):
 def rows_of(parameter: Array, batch_shape: Shape) -> Array:
     """A batch of vectors as kernels take it: one shared row, or a row for each member."""
     columns = parameter.shape[-1]
-    if parameter.size != columns:
+    if parameter.size != columns and parameter.shape[:-1] != batch_shape:
         parameter = np.broadcast_to(parameter, (*batch_shape, columns))
-    return np.ascontiguousarray(parameter.reshape(-1, columns))
+    return parameter.ravel().reshape(-1, columns)
 
 
 def columns_of(batch_shape: Shape, *scalars: Any) -> Array:
@@ -52,8 +52,6 @@ def columns_of(batch_shape: Shape, *scalars: Any) -> Array:
 
 def _tiling(task: Task, rows: int) -> tuple[int, int]:
     """The number of blocks for a run of rows, and the strips in each."""
-    if rows <= LANES:
-        return 1, 1
     width = max(task.width, min(_CACHED_VALUES // task.scratch_rows, _WIDEST_BLOCK))
     strips = max(1, min(width, _MOST_VALUES // task.scratch_rows) // LANES)
     blocks = -(-rows // (strips * LANES))
@@ -63,6 +61,10 @@ def _tiling(task: Task, rows: int) -> tuple[int, int]:
 def _run(task: Task, data: tuple[Any, ...], first: int, draws: int, batch: int, threads: int) -> bool:
     """Run the task on ``draws * batch`` rows, and say whether any call of its kernel returned true."""
     kernel = compiled(task.kernel)
+    if draws * batch <= LANES:
+        scratch = np.empty((task.scratch_rows + 1, 1, LANES))
+        return kernel((first, draws, batch, 0, 0, 1), scratch, *data, *task.parameters)
+
     by_member = int(task.by_member and draws >= LANES)
     blocks, strips = _tiling(task, draws if by_member else draws * batch)
     blocks *= batch if by_member else 1
@@ -86,10 +88,7 @@ def _run(task: Task, data: tuple[Any, ...], first: int, draws: int, batch: int, 
     return _threads.share(work, range(0, blocks, piece), threads)
 
 
-def output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
-    """A new array for draws, or the caller's once it is known to be safe to fill."""
-    if out is None:
-        return np.empty(shape, dtype)
+def _checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if out.dtype != dtype:
@@ -114,12 +113,14 @@ def take_seed(rng: Any) -> NDArray[np.uint64]:
 
 def sample(task: Task, size: Any, shape: Shape, dtype: type, rng: Any, out: Any, start: Any, threads: Any) -> NDArray[Any]:
     """Draws of the given shape each. Every check comes before `rng` or `out` is touched."""
-    size, start = _checks.shape_of(size), _checks.whole_number("start", start)
+    size = _checks.shape_of(size)
+    if type(start) is not int or start < 0:
+        start = _checks.whole_number("start", start)
     threads = config.NUMBA_NUM_THREADS if threads is None else _checks.whole_number("threads", threads, 1)
     draws, batch = math.prod(size), math.prod(shape[:-1])
     if (start + draws) * batch > _MOST_ROWS:
         raise ValueError(f"start + size must stay below 2**63 rows, but is {start + draws} draws of {batch}")
-    out = output(out, size + shape, dtype)
+    out = np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
     seed = take_seed(rng)
     if draws and batch:
         _run(task, (seed, np.asarray(out).reshape(-1, shape[-1])), start * batch, draws, batch, threads)

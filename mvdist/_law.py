@@ -42,6 +42,7 @@ class SampledLaw(Law):
     """A law with draws and moments."""
 
     _dtype: ClassVar[type] = np.float64
+    _chosen_sampler: _driver.Task | None = None
 
     def sample(
         self,
@@ -80,8 +81,14 @@ class SampledLaw(Law):
         >>> bool((law.sample(3, rng=7, start=2) == law.sample(5, rng=7)[2:]).all())
         True
         """
+        if self._chosen_sampler is None:
+            self._chosen_sampler = self._sampler()
         shape = (*self._batch_shape, self._dim)
-        return _driver.sample(self._sampler(), size, shape, self._dtype, rng, out, start, threads)
+        return _driver.sample(self._chosen_sampler, size, shape, self._dtype, rng, out, start, threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle carries parameters and factors. Kernels and their tiling belong to the machine.
+        return {**vars(self), "_chosen_sampler": None}
 
     @abc.abstractmethod
     def _sampler(self) -> _driver.Task:

@@ -1,39 +1,53 @@
 """What the laws on categories share: checking p and alpha, and the moments of a composition."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks
 from ._checks import Array
-from .kernels import count_density
+from .kernels import checks, count_density
 from .kernels.options import compiled
 
-
-def weights(name: str, value: ArrayLike) -> tuple[Array, Array]:
-    """Non-negative vectors and their sums."""
-    array = _checks.vectors(name, value)
-    _checks.require(array >= 0, name, "not be negative", array)
-    with np.errstate(over="ignore"):
-        return array, np.asarray(array.sum(axis=-1))
+_POSITIVE_SUM = f"have a positive sum, from {checks.SMALLEST} to {checks.LARGEST}"
 
 
-def _require_sums(holds: ArrayLike, name: str, rule: str, sums: Array) -> None:
-    if np.count_nonzero(holds) < sums.size:
-        index = _checks.first_index(~np.asarray(holds))
-        raise ValueError(f"{name} must {rule}, but {_checks.entry(name, index)} sums to {sums[index]:.10g}")
+class Weights(NamedTuple):
+    """Non-negative vectors along the last axis."""
+
+    values: Array
+    sums: Array
+    least: float
 
 
-def probabilities(value: ArrayLike) -> tuple[Array, Array]:
-    p, sums = weights("p", value)
-    _require_sums(abs(sums - 1) <= _checks.sum_tolerance(p.shape[-1]), "p", "sum to 1", sums)
-    return p, sums
+def weights(name: str, array: Array, low: float, high: float, rule: str) -> Weights:
+    """Check that each vector has a sum from `low` to `high`, as `rule` says in words."""
+    sums = np.empty(array.shape[:-1])
+    least = compiled(checks.least_weight)(array.reshape(-1, array.shape[-1]), low, high, sums.reshape(-1))
+    if least < 0:
+        _checks.require(np.isfinite(array), name, "be finite", array)
+        _checks.require(array >= 0, name, "not be negative", array)
+        index = _checks.first_index(~((sums >= low) & (sums <= high)))
+        total = np.nan_to_num(sums[index], nan=np.inf)
+        raise ValueError(f"{name} must {rule}, but {_checks.entry(name, index)} sums to {total:.10g}")
+    return Weights(array, sums, least)
 
 
-def concentrations(value: ArrayLike) -> tuple[Array, Array]:
-    alpha, sums = weights("alpha", value)
-    rule = f"have a positive sum, from {_checks.SMALLEST} to {_checks.LARGEST}"
-    _require_sums((sums >= _checks.SMALLEST) & (sums <= _checks.LARGEST), "alpha", rule, sums)
-    return alpha, sums
+def vectors(name: str, value: ArrayLike) -> Array:
+    array = _checks.floats(name, value)
+    _checks.require_vectors(name, array.shape)
+    return array
+
+
+def probabilities(value: ArrayLike) -> Weights:
+    p = vectors("p", value)
+    tolerance = _checks.sum_tolerance(p.shape[-1])
+    return weights("p", p, 1 - tolerance, 1 + tolerance, "sum to 1")
+
+
+def concentrations(value: ArrayLike) -> Weights:
+    return weights("alpha", vectors("alpha", value), checks.SMALLEST, checks.LARGEST, _POSITIVE_SUM)
 
 
 def trial_variances(weights: Array, sums: Array) -> Array:

@@ -24,12 +24,13 @@ _RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still
 class _Counts(Discrete):
     """n trials among categories with the given weights."""
 
-    def _place(self, n: ArrayLike, name: str, weights: Array, sums: Array) -> Self:
-        self._n, self._weights, self._sums = _checks.whole_numbers("n", n), weights, sums
-        self._dim = weights.shape[-1]
-        self._batch_shape = _checks.batch_shape(n=self._n.shape, **{name: sums.shape})
+    def _place(self, n: ArrayLike, name: str, weights: _simplex.Weights) -> Self:
+        self._n = _checks.whole_numbers("n", n)
+        self._weights, self._sums, self._least_weight = weights
+        self._dim = self._weights.shape[-1]
+        self._batch_shape = _checks.batch_shape(n=self._n.shape, **{name: self._sums.shape})
         self._n_rows = _driver.rows_of(self._n[..., None], self._batch_shape)
-        self._weight_rows = _driver.rows_of(weights, self._batch_shape)
+        self._weight_rows = _driver.rows_of(self._weights, self._batch_shape)
         self._largest_n = int(self._n.max(initial=0) if self._n.ndim else self._n)
         return self
 
@@ -129,19 +130,20 @@ class Multinomial(_Counts):
     """
 
     def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
-        self._place(n, "p", *_simplex.probabilities(p))
+        self._place(n, "p", _simplex.probabilities(p))
 
     @classmethod
     def from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
         """The law with p proportional to ``exp(logits)``. A logit of ``-inf`` gives p = 0."""
-        array = _checks.numbers("logits", logits).astype(np.float64, order="C")
+        array = _simplex.vectors("logits", logits)
         _checks.require(array < np.inf, "logits", "be finite or -inf", array)
-        _checks.require_vectors("logits", array.shape)
         top = array.max(axis=-1, keepdims=True)
-        _checks.require(top > -np.inf, "logits", "have a finite entry in each row", top)
+        if (empty := top[..., 0] == -np.inf).any():
+            row = _checks.entry("logits", _checks.first_index(empty))
+            raise ValueError(f"logits must have a finite entry, but {row} is all -inf")
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp(array - top)
-        return cls.__new__(cls)._place(n, "logits", *_simplex.weights("logits", weights))
+        return cls.__new__(cls)._place(n, "logits", _simplex.weights("logits", weights, 0.0, np.inf, ""))
 
     def _derived(self, n: Array, weights: Array) -> Self:
         return type(self)(n, weights / weights.sum(axis=-1, keepdims=True))
@@ -183,8 +185,7 @@ class DirichletMultinomial(_Counts):
     """
 
     def __init__(self, n: ArrayLike, alpha: ArrayLike) -> None:
-        self._place(n, "alpha", *_simplex.concentrations(alpha))
-        self._any_small = bool(np.count_nonzero(self._weights < 1))
+        self._place(n, "alpha", _simplex.concentrations(alpha))
 
     def _derived(self, n: Array, weights: Array) -> Self:
         return type(self)(n, weights)
@@ -196,8 +197,9 @@ class DirichletMultinomial(_Counts):
     def _sampler(self) -> Task:
         if self._has_few_trials() and self._largest_n <= _LONGEST_HISTORY:
             return self._urn_task(self._sums.item())
-        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows, self._any_small)
-        rows = counts.scratch_rows(self._dim, dirichlet.work_rows(self._dim, self._any_small))
+        any_small = self._least_weight < 1
+        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows, any_small)
+        rows = counts.scratch_rows(self._dim, dirichlet.work_rows(self._dim, any_small))
         return Task(counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH)
 
     @cached_property

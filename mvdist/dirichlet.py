@@ -29,9 +29,9 @@ class Dirichlet(SampledLaw, Continuous):
     """
 
     def __init__(self, alpha: ArrayLike) -> None:
-        self._alpha, self._sums = _simplex.concentrations(alpha)
+        self._alpha, self._sums, least = _simplex.concentrations(alpha)
         self._batch_shape, self._dim = self._alpha.shape[:-1], self._alpha.shape[-1]
-        self._any_small = bool(np.count_nonzero(self._alpha < 1))
+        self._any_small = least < 1
 
     @property
     def mean(self) -> Array:

@@ -14,6 +14,7 @@ from ._driver import Task
 from ._law import Continuous, SampledLaw
 from .kernels import elliptical as draws
 from .kernels import elliptical_density as densities
+from .kernels.checks import LARGEST
 from .kernels.special import HALF_LOG_2PI
 
 _PRODUCT_WIDTH = 32  # draws that share each pass over a factor too large for the cache
@@ -26,8 +27,9 @@ class LocationScale(SampledLaw, Continuous):
     def _place(self, name: str, loc: ArrayLike, factor: DenseFactor, allow_singular: bool, **others: Shape) -> None:
         self._loc = _checks.vectors(name, loc, factor.dim, factor.name)
         self._factor, self._dim, self._allow_singular = factor, factor.dim, allow_singular
-        shapes = {name: self._loc.shape[:-1], factor.name: factor.batch_shape}
-        self._batch_shape = _checks.batch_shape(**shapes, **others)
+        if self._loc.ndim > 1 or factor.batch_shape or any(others.values()):
+            shapes = {name: self._loc.shape[:-1], factor.name: factor.batch_shape}
+            self._batch_shape = _checks.batch_shape(**shapes, **others)
         self._loc_rows = _driver.rows_of(self._loc, self._batch_shape)
         self._which = factor.which(self._batch_shape)
 
@@ -219,7 +221,7 @@ class MultivariateT(Elliptical):
         self._df = _checks.degrees_of_freedom(df)
         self._place("loc", loc, factor, allow_singular, df=self._df.shape)
         # At this df the chi-square's spread is far below rounding, so it stands in for inf.
-        self._half_df = _driver.columns_of(self._batch_shape, np.minimum(self._df, _checks.LARGEST) / 2)
+        self._half_df = _driver.columns_of(self._batch_shape, np.minimum(self._df, LARGEST) / 2)
         return self
 
     def _derived(self, loc: Array, factor: DenseFactor, df: Array) -> Self:
@@ -264,7 +266,7 @@ class MultivariateT(Elliptical):
             return self
         loc, split = self._regress(observed, free, values)
         distance = MultivariateNormal._from_factor(self._loc[..., observed], split.observed).mahalanobis(values)
-        df, finite_df = self._df + split.observed.rank, np.minimum(self._df, _checks.LARGEST)
+        df, finite_df = self._df + split.observed.rank, np.minimum(self._df, LARGEST)
         spread = np.hypot(np.sqrt(finite_df), distance) / np.sqrt(finite_df + split.observed.rank)
         return self._derived(loc, self._factor.like(spread[..., None, None] * split.residual_root), df)
 

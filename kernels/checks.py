@@ -1,0 +1,28 @@
+"""Parameter checks in one pass. They say only whether all is well; the caller finds out why not."""
+
+import math
+
+from .options import Matrix, OutVector, kernel
+from .tiles import read, write
+
+MAX_TRIALS = 2**53  # beyond it, float64 cannot count
+# Bounds on df and on sum(alpha). They leave room to square, invert and take log-gammas.
+SMALLEST, LARGEST = 1e-300, 1e300
+
+
+@kernel
+def least_weight(weights: Matrix, low: float, high: float, sums: OutVector) -> float:
+    """Sum each row, and return the least entry; or -1 if one is negative or a sum out of range."""
+    rows, columns = weights.shape
+    least, valid = math.inf, True
+    for row in range(rows):
+        total = lost = 0.0
+        for k in range(row * columns, (row + 1) * columns):
+            weight = read(weights, k)
+            least = weight if weight < least else least
+            added = total + weight  # Knuth's two-sum: many tiny weights must not vanish
+            lost += (total - (added - (added - total))) + (weight - (added - total))
+            total = added
+        write(sums, row, total + lost)
+        valid &= (total + lost >= low) & (total + lost <= high)
+    return least if valid and least >= 0.0 else -1.0
