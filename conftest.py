@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    if collection_path.suffix != ".py":
-        return None
     is_benchmark = collection_path.parent == BENCHMARKS
-    return is_benchmark != config.getoption("benchmark_only") or None
+    return (
+        collection_path.is_file() and is_benchmark != config.getoption("benchmark_only")
+    ) or None

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import peers
 from scipy import stats
-from timing import Work
 
 import mvdist as M
+
+import peers
+from timing import Work
 
 RNG = np.random.default_rng(0)
 VALUES = (20_000, 2_000_000)  # output sizes: one that fits the cache, and one that does not
@@ -68,15 +69,36 @@ def elliptical_draws() -> Iterator[Case]:
     for dim in (2, 3, 5, 10, 17, 50, 127, 200, 1000):
         for size in _sizes(dim):
             label = f"d={dim} x{size}"
-            yield Case(f"normal {label}", "MKL", 2 if dim <= 200 else 1.5, partial(_normal, dim, size))
+            yield Case(
+                f"normal {label}", "MKL", 2 if dim <= 200 else 1.5, partial(_normal, dim, size)
+            )
         yield Case(f"normal {label}", "NumPy", 1, partial(_normal_numpy, dim, size))
         if dim in (10, 17, 200):
-            for name, draw, extra in (("t(4.5)", M.mvt_rng, 4.5), ("t(0.7)", M.mvt_rng, 0.7), ("skew-normal", M.mvskewnorm_rng, np.ones(dim))):
-                yield Case(f"{name} {label}", "our normal", 1 / 1.5, partial(_beside_normal, draw, dim, size, extra))
+            for name, draw, extra in (
+                ("t(4.5)", M.mvt_rng, 4.5),
+                ("t(0.7)", M.mvt_rng, 0.7),
+                ("skew-normal", M.mvskewnorm_rng, np.ones(dim)),
+            ):
+                yield Case(
+                    f"{name} {label}",
+                    "our normal",
+                    1 / 1.5,
+                    partial(_beside_normal, draw, dim, size, extra),
+                )
     for dim, members, size in ((3, 100_000, 1), (20, 2000, 1), (50, 5, 5000)):
-        yield Case(f"normal d={dim}, {members} covariances x{size}", "NumPy", 1, partial(_normal_stack, dim, members, size))
+        yield Case(
+            f"normal d={dim}, {members} covariances x{size}",
+            "NumPy",
+            1,
+            partial(_normal_stack, dim, members, size),
+        )
     for dim in (2, 10):
-        yield Case(f"normal d={dim}, one draw, built law", "NumPy", 3, partial(_normal_numpy, dim, None, True))
+        yield Case(
+            f"normal d={dim}, one draw, built law",
+            "NumPy",
+            3,
+            partial(_normal_numpy, dim, None, True),
+        )
         yield Case(f"normal d={dim}, one draw", "NumPy", 1, partial(_normal_numpy, dim, None))
 
 
@@ -97,52 +119,103 @@ def _dirichlet(level: float, dim: int, size: int) -> tuple[Work, Work]:
 
 def _compound(n: int, level: float, dim: int, size: int) -> tuple[Work, Work]:
     alpha = level * RNG.uniform(0.7, 1.4, dim)
-    return partial(M.dirmult_rng, n, alpha, size, RNG), lambda: RNG.multinomial(n, RNG.dirichlet(alpha, size))
+    return partial(M.dirmult_rng, n, alpha, size, RNG), lambda: RNG.multinomial(
+        n, RNG.dirichlet(alpha, size)
+    )
 
 
 def count_draws() -> Iterator[Case]:
     for dim in (2, 3, 11, 50):
         size = 400_000 // dim
         for n in (1, 7, 30, 100, 300, 1000, 10**6, 10**12):
-            yield Case(f"multinomial n={n:g} K={dim} x{size}", "NumPy", 6, partial(_multinomial, n, dim, size))
+            yield Case(
+                f"multinomial n={n:g} K={dim} x{size}",
+                "NumPy",
+                6,
+                partial(_multinomial, n, dim, size),
+            )
         for n in (10, 200, 10**5):
-            yield Case(f"multinomial n~{n:g} K={dim}, per row x{size}", "NumPy", 5, partial(_multinomial_rows, n, dim, size))
+            yield Case(
+                f"multinomial n~{n:g} K={dim}, per row x{size}",
+                "NumPy",
+                5,
+                partial(_multinomial_rows, n, dim, size),
+            )
     for dim in (2000, 7001):
         size = 2_000_000 // dim
         for n in (10, 200, 2 * dim, 10 * dim, 10**7):
-            yield Case(f"multinomial n={n:g} K={dim} x{size}", "NumPy", 10 if n < dim else 5, partial(_multinomial, n, dim, size))
+            yield Case(
+                f"multinomial n={n:g} K={dim} x{size}",
+                "NumPy",
+                10 if n < dim else 5,
+                partial(_multinomial, n, dim, size),
+            )
     for dim in (3, 21, 2000):
         size = 600_000 // dim
         for level in (0.02, 0.4, 3.0):
             label = f"alpha~{level} K={dim} x{size}"
             yield Case(f"dirichlet {label}", "NumPy", 4, partial(_dirichlet, level, dim, size))
             for n in (50, 20_000):
-                yield Case(f"dir-mult n={n} {label}", "NumPy", 5, partial(_compound, n, level, dim, size))
+                yield Case(
+                    f"dir-mult n={n} {label}", "NumPy", 5, partial(_compound, n, level, dim, size)
+                )
 
 
-def _density(ours: Callable[..., Any], theirs: Callable[..., Any], size: int, *parameters: Any) -> tuple[Work, Work]:
+def _density(
+    ours: Callable[..., Any], theirs: Callable[..., Any], size: int, *parameters: Any
+) -> tuple[Work, Work]:
     x = ours(*parameters).sample(size, rng=RNG)
     name = "logpmf" if x.dtype == np.int64 else "logpdf"
-    return lambda: getattr(ours(*parameters), name)(x), lambda: getattr(theirs(*parameters), name)(x)
+    return lambda: getattr(ours(*parameters), name)(x), lambda: getattr(theirs(*parameters), name)(
+        x
+    )
 
 
 def densities() -> Iterator[Case]:
     for dim in (2, 5, 10, 33, 200):
         size, target = 1_000_000 // dim, 6 if dim <= 10 else 2
         normal = (size, np.ones(dim), covariance(dim))
-        yield Case(f"normal logpdf d={dim} x{size}", "SciPy", target, partial(_density, M.MultivariateNormal, stats.multivariate_normal, *normal))
-        yield Case(f"t logpdf d={dim} x{size}", "SciPy", target, partial(_density, M.MultivariateT, stats.multivariate_t, *normal, 4.5))
+        yield Case(
+            f"normal logpdf d={dim} x{size}",
+            "SciPy",
+            target,
+            partial(_density, M.MultivariateNormal, stats.multivariate_normal, *normal),
+        )
+        yield Case(
+            f"t logpdf d={dim} x{size}",
+            "SciPy",
+            target,
+            partial(_density, M.MultivariateT, stats.multivariate_t, *normal, 4.5),
+        )
     for dim in (3, 50, 2000):
         size = 300_000 // dim
         for n in (20, 1000, 10**6):
             label = f"logpmf n={n:g} K={dim} x{size}"
-            yield Case(f"multinomial {label}", "SciPy", 8, partial(_density, M.Multinomial, stats.multinomial, size, n, shares(dim)))
-            yield Case(f"dir-mult {label}", "SciPy", 8, partial(
-                _density, M.DirichletMultinomial, lambda n, alpha: stats.dirichlet_multinomial(alpha, n), size, n, dim * shares(dim)))
+            yield Case(
+                f"multinomial {label}",
+                "SciPy",
+                8,
+                partial(_density, M.Multinomial, stats.multinomial, size, n, shares(dim)),
+            )
+            yield Case(
+                f"dir-mult {label}",
+                "SciPy",
+                8,
+                partial(
+                    _density,
+                    M.DirichletMultinomial,
+                    lambda n, alpha: stats.dirichlet_multinomial(alpha, n),
+                    size,
+                    n,
+                    dim * shares(dim),
+                ),
+            )
 
 
 def _two_threads(law: Any) -> tuple[Work, Work]:
-    return partial(law.sample, 10**6, rng=RNG, threads=2), partial(law.sample, 10**6, rng=RNG, threads=1)
+    return partial(law.sample, 10**6, rng=RNG, threads=2), partial(
+        law.sample, 10**6, rng=RNG, threads=1
+    )
 
 
 def _new_process() -> tuple[Work, Work]:
@@ -150,13 +223,20 @@ def _new_process() -> tuple[Work, Work]:
         "import mvdist; mvdist.mvn_rng([0, 0], [[1, 0], [0, 1]])",
         "from scipy import stats; stats.multivariate_normal([0, 0], [[1, 0], [0, 1]]).rvs()",
     )
-    ours, theirs = (partial(subprocess.run, [sys.executable, "-c", script], check=True) for script in scripts)
+    ours, theirs = (
+        partial(subprocess.run, [sys.executable, "-c", script], check=True) for script in scripts
+    )
     return ours, theirs
 
 
 def system() -> Iterator[Case]:
     for law in (M.MultivariateNormal(np.zeros(2), covariance(2)), M.Multinomial(20, shares(3))):
-        yield Case(f"{type(law).__name__} x1000000, two threads", "one thread", 1.7, partial(_two_threads, law))
+        yield Case(
+            f"{type(law).__name__} x1000000, two threads",
+            "one thread",
+            1.7,
+            partial(_two_threads, law),
+        )
     yield Case("new process, import and first draw", "SciPy", 1, _new_process)
 
 

@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 from scipy import linalg
 
+from timing import best_times
+
 
 def mkl_normal(mean: Any, cov: Any, size: int) -> Callable[[], Any]:
     """MKL's sampler, with whichever of its methods is fastest here."""
-    from timing import best_times
-
     state = pytest.importorskip("mkl_random").MKLRandomState(1, brng="SFMT19937")
 
     def using(method: str) -> Callable[[], Any]:
-        return lambda: state.multinormal_cholesky(mean, np.linalg.cholesky(cov), size, method=method)
+        return lambda: state.multinormal_cholesky(
+            mean, np.linalg.cholesky(cov), size, method=method
+        )
 
     methods = [using(method) for method in ("ICDF", "BoxMuller2")]
     return methods[int(np.argmin(best_times(methods, 0.05)))]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import pytest
+
 from grid import CASES, Case
 from timing import best_times, layout, threads
 
@@ -28,9 +29,16 @@ def test_case(benchmark, report, case):
 
 def summarise(results: list[Result]) -> list[str]:
     rows = [
-        [r.case.name, f"{r.ours * 1e3:.4g}", r.case.peer, f"{r.peer * 1e3:.4g}", f"{r.ratio:.2f}x", f"{r.case.target:.2g}x"]
+        [
+            r.case.name,
+            f"{r.ours * 1e3:.4g}",
+            r.case.peer,
+            f"{r.peer * 1e3:.4g}",
+            f"{r.ratio:.2f}x",
+            f"{r.case.target:.2g}x",
+        ]
         for r in sorted(results, key=lambda r: r.ratio / r.case.target)
-    ]  # fmt: skip
+    ]
     met = sum(r.ratio >= r.case.target for r in results)
     header = ["work", "ours (ms)", "peer", "peer (ms)", "ratio", "target"]
     return [*layout(header, rows, {0, 2}), "", f"{met} of {len(results)} cases reach their target."]

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import peers
 import pytest
 from scipy import stats
-from timing import ALL_THREADS, Work, best_times, layout, threads
 
 import mvdist as M
+
+import peers
+from timing import ALL_THREADS, Work, best_times, layout, threads
 
 RNG = np.random.default_rng(0)
 MEAN, COV = np.zeros(2), np.array([[1.0, 0.6], [0.6, 1.0]])
@@ -31,18 +32,48 @@ def _normal(size: int) -> Any:
 
 
 ROWS = [
-    Row("MV-Normal", 100_000, _normal, "SciPy",
-        lambda n: lambda: stats.multivariate_normal(MEAN, COV).rvs(n, random_state=RNG), "Cholesky"),
+    Row(
+        "MV-Normal",
+        100_000,
+        _normal,
+        "SciPy",
+        lambda n: lambda: stats.multivariate_normal(MEAN, COV).rvs(n, random_state=RNG),
+        "Cholesky",
+    ),
     Row("MV-Normal", 100_000, _normal, "MKL", lambda n: peers.mkl_normal(MEAN, COV, n), "Cholesky"),
-    Row("MV-t(5)", 100_000, lambda n: M.mvt_rng(MEAN, COV, 5, n, RNG), "SciPy",
-        lambda n: lambda: stats.multivariate_t(MEAN, COV, df=5).rvs(n, random_state=RNG), "Cholesky, chi-square"),
-    Row("Multinomial", 100_000, lambda n: M.multinomial_rng(20, P, n, RNG), "SciPy",
-        lambda n: lambda: stats.multinomial(20, P).rvs(n, random_state=RNG), "conditional binomials"),
-    Row("GMRF(64)", 10_000, lambda n: M.gmrf_rng(PRECISION, n, RNG), "SciPy",
-        lambda n: lambda: peers.dense_gmrf(PRECISION, n, RNG), "banded solve"),
-    Row("Dir-Mult", 5_000, lambda n: M.dirmult_rng(20, ALPHA, n, RNG), "NumPy",
-        lambda n: lambda: RNG.multinomial(20, RNG.dirichlet(ALPHA, n)), "Dirichlet, multinomial"),
-]  # fmt: skip
+    Row(
+        "MV-t(5)",
+        100_000,
+        lambda n: M.mvt_rng(MEAN, COV, 5, n, RNG),
+        "SciPy",
+        lambda n: lambda: stats.multivariate_t(MEAN, COV, df=5).rvs(n, random_state=RNG),
+        "Cholesky, chi-square",
+    ),
+    Row(
+        "Multinomial",
+        100_000,
+        lambda n: M.multinomial_rng(20, P, n, RNG),
+        "SciPy",
+        lambda n: lambda: stats.multinomial(20, P).rvs(n, random_state=RNG),
+        "conditional binomials",
+    ),
+    Row(
+        "GMRF(64)",
+        10_000,
+        lambda n: M.gmrf_rng(PRECISION, n, RNG),
+        "SciPy",
+        lambda n: lambda: peers.dense_gmrf(PRECISION, n, RNG),
+        "banded solve",
+    ),
+    Row(
+        "Dir-Mult",
+        5_000,
+        lambda n: M.dirmult_rng(20, ALPHA, n, RNG),
+        "NumPy",
+        lambda n: lambda: RNG.multinomial(20, RNG.dirichlet(ALPHA, n)),
+        "Dirichlet, multinomial",
+    ),
+]
 
 
 class Result(NamedTuple):
@@ -69,18 +100,38 @@ def test_throughput(benchmark, report, row):
         one_thread, theirs = best_times([ours, peer], 2.0)
         assert benchmark.pedantic(ours, rounds=200).shape == peer().shape
     (all_threads,) = best_times([ours], 0.5)
-    report(summarise, Result(row, *(row.draws / t / 1e6 for t in (one_thread, all_threads, theirs))))
+    report(
+        summarise, Result(row, *(row.draws / t / 1e6 for t in (one_thread, all_threads, theirs)))
+    )
 
 
 def summarise(results: list[Result]) -> list[str]:
-    header = ["law", "1 thread (M/s)", f"{ALL_THREADS} threads (M/s)", "peer", "peer (M/s)", "ratio", "method"]
+    header = [
+        "law",
+        "1 thread (M/s)",
+        f"{ALL_THREADS} threads (M/s)",
+        "peer",
+        "peer (M/s)",
+        "ratio",
+        "method",
+    ]
     rows = [
-        [r.row.law, f"{r.one_thread:.2f}", f"{r.all_threads:.2f}", r.row.peer_name, f"{r.peer:.2f}", f"{r.ratio:.1f}x", r.row.method]
+        [
+            r.row.law,
+            f"{r.one_thread:.2f}",
+            f"{r.all_threads:.2f}",
+            r.row.peer_name,
+            f"{r.peer:.2f}",
+            f"{r.ratio:.1f}x",
+            r.row.method,
+        ]
         for r in results
-    ]  # fmt: skip
+    ]
     low, high = (pick(results, key=lambda r: r.ratio) for pick in (min, max))
+    ahead = sum(r.ratio > 1 for r in results)
     sentence = (
-        f"On one thread, mvdist is ahead in {sum(r.ratio > 1 for r in results)} of {len(results)} rows, "
-        f"from {low.ratio:.1f}x ({low.row.law}, {low.row.peer_name}) to {high.ratio:.1f}x ({high.row.law}, {high.row.peer_name})."
+        f"On one thread, mvdist is ahead in {ahead} of {len(results)} rows, "
+        f"from {low.ratio:.1f}x ({low.row.law}, {low.row.peer_name}) "
+        f"to {high.ratio:.1f}x ({high.row.law}, {high.row.peer_name})."
     )
     return [*layout(header, rows, {0, 3, 6}), "", sentence]

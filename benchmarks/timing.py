@@ -47,7 +47,9 @@ def best_times(works: Sequence[Work], budget: float) -> list[float]:
     return best
 
 
-def layout(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: set[int]) -> list[str]:
+def layout(
+    header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: set[int]
+) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return [
         "  ".join(

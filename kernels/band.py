@@ -5,9 +5,19 @@ A band is an array with ``band[i, j] = L[i + j, i]``, which is LAPACK's lower st
 
 from .bits import open_stream
 from .blocks import END_BLOCK, FIRST_BLOCK, Span, locate
-from .normal import fill_normals
 from .gmrf import carve, store_fields
-from .options import Indices, Matrix, OutMatrix, OutStack, OutVector, Seed, Vector, kernel, subroutine
+from .normal import fill_normals
+from .options import (
+    Indices,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Seed,
+    Vector,
+    kernel,
+    subroutine,
+)
 from .simd import fma
 from .tiles import Tile, read, tile_of
 
@@ -37,7 +47,15 @@ def back_substitute(band: Matrix, x: Tile) -> None:
 
 
 @kernel
-def draw_banded(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, mean: Vector, position: Indices, band: Matrix) -> None:
+def draw_banded(
+    span: Span,
+    scratch: OutStack,
+    seed: Seed,
+    out: OutMatrix,
+    mean: Vector,
+    position: Indices,
+    band: Matrix,
+) -> None:
     tile = tile_of(scratch)
     x, chunk = carve(tile, len(mean))
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
@@ -48,7 +66,9 @@ def draw_banded(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, mean:
 
 
 @kernel
-def invert_within_band(band: Matrix, first: int, end: int, inverse: OutMatrix, column: OutVector) -> None:
+def invert_within_band(
+    band: Matrix, first: int, end: int, inverse: OutMatrix, column: OutVector
+) -> None:
     """Rows ``end - 1`` down to `first` of the covariance's band (Takahashi, Fagan and Chen 1973)."""
     nodes, width = band.shape
     for i in range(end - 1, first - 1, -1):

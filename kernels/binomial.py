@@ -9,20 +9,19 @@ import numpy as np
 from .bits import ATTEMPT, BINOMIAL_RETRY, Stream, uniform, words_at
 from .elementary import SIGN_BIT, exp_moderate, log, log1p
 from .options import inline, subroutine
-from .queues import entries, enqueue
+from .queues import enqueue, entries
 from .simd import (
     LANES,
     Floats,
+    Mask,
     any_lane,
+    as_floats,
     as_words,
     floats,
     floor,
     fma,
-    maximum,
     minimum,
     sqrt,
-    as_floats,
-    Mask,
     where,
     words,
 )
@@ -111,7 +110,9 @@ def log_ratio_bounds(n: Floats, p: Floats, mode: Floats, offset: Floats) -> tupl
     inverse = 1.0 / (centre * mirror * (1.0 - p))
     over_centre, over_mirror = mirror * (1.0 - p) * inverse, centre * (1.0 - p) * inverse
     curvature = (over_centre - over_mirror) * (over_centre + over_mirror)
-    estimate = offset * fma(fma(square, 1 / 24, -1 / 24), curvature, log(p * mirror * mirror * inverse))
+    estimate = offset * fma(
+        fma(square, 1 / 24, -1 / 24), curvature, log(p * mirror * mirror * inverse)
+    )
     least = minimum(centre, mirror) * minimum(centre, mirror)
     error = abs(offset) * square * square / (320.0 * least * fma(square, -0.25, least))
     return estimate, error
@@ -144,7 +145,9 @@ def _btrs(n: Floats, p: Floats, u: Floats, v: Floats) -> Floats:
 
 
 @subroutine
-def _attempt(trials: Tile, chances: Tile, bits: Tile, strips: int, thorough: bool, counts: Tile) -> None:
+def _attempt(
+    trials: Tile, chances: Tile, bits: Tile, strips: int, thorough: bool, counts: Tile
+) -> None:
     """Fill `counts`, with `FAILED` for a rejection or, unless `thorough`, outside BTRS's squeeze."""
     small_n = bits.rows == 1
     for s in range(strips):
@@ -156,7 +159,12 @@ def _attempt(trials: Tile, chances: Tile, bits: Tile, strips: int, thorough: boo
         if not small_n and any_lane(n * p >= INVERSION_BELOW):
             v = uniform(as_words(bits[1, s]))
             if thorough:
-                large = _btrs(where(n * p < INVERSION_BELOW, 1e6, n), where(n * p < INVERSION_BELOW, 0.5, p), u, v)
+                large = _btrs(
+                    where(n * p < INVERSION_BELOW, 1e6, n),
+                    where(n * p < INVERSION_BELOW, 0.5, p),
+                    u,
+                    v,
+                )
             else:
                 large = where(surely_accepts(n, p, u, v), hat(n, p)[3] + propose(n, p, u), FAILED)
             count = where(n * p < INVERSION_BELOW, count, large)
@@ -183,7 +191,9 @@ def fill_binomials(
             lanes = entries(queue, length, s * LANES)
             n[s], p[s] = gather(trials, lanes, 0), gather(chances, lanes, 0)
             if attempt:
-                fresh[0, s], fresh[1, s] = words_at(stream, lanes, words(BINOMIAL_RETRY + index + attempt))
+                fresh[0, s], fresh[1, s] = words_at(
+                    stream, lanes, words(BINOMIAL_RETRY + index + attempt)
+                )
             else:
                 for row in range(bits.rows):
                     fresh[row, s] = gather(part(bits, row, 1), lanes, 0)

@@ -42,7 +42,9 @@ def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
 
 
 @inline
-def _round(state: tuple[Words, Words, Words, Words], key: int, number: int) -> tuple[Words, Words, Words, Words]:
+def _round(
+    state: tuple[Words, Words, Words, Words], key: int, number: int
+) -> tuple[Words, Words, Words, Words]:
     a, b, c, d = state
     p, q = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
     key0, key1 = key + number * 0x9E3779B9, (key >> 32) + number * 0xBB67AE85

@@ -56,11 +56,15 @@ def register(function: Callable[..., Any], options: dict[str, Any]) -> None:
     @functools.cache
     def build(arguments: tuple[types.Type, ...]) -> Any:
         flags = compiler.Flags()
-        cpu_target.options.parse_as_flags(flags, {"nopython": True, "no_cpython_wrapper": True, **options})
+        cpu_target.options.parse_as_flags(
+            flags, {"nopython": True, "no_cpython_wrapper": True, **options}
+        )
         flags.no_compile = True
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _UnoptimisedLibrary(target.codegen(), function.__name__)
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library, PlainPipeline)
+        return compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, PlainPipeline
+        )
 
     class Template(AbstractTemplate):
         key = function

@@ -24,7 +24,10 @@ def _load_strip(matrices: Stack, origin: int, first: int, x: Tile) -> bool:
     allowed = ASYMMETRY * sqrt(gather(matrices, rows * (dim + 1), origin))
     faults = floats(0.0)
     for k in range(min(dim, first + LANES)):
-        below, above = gather(matrices, rows * dim, origin + k), gather(matrices, rows, origin + k * dim)
+        below, above = (
+            gather(matrices, rows * dim, origin + k),
+            gather(matrices, rows, origin + k * dim),
+        )
         scale = sqrt(read(matrices, origin + k * (dim + 1)))
         faults += where(abs(below - above) <= allowed * scale, 0.0, 1.0)
         x[k] = fma(above - below, 0.5, below)
@@ -60,7 +63,9 @@ def factor_strip(matrices: Stack, index: int, first: int, lower: OutStack, scrat
 
 
 @kernel
-def factor(matrices: Stack, lower: OutStack, pivots: OutVector, scratch: OutStack, first: int, end: int) -> float:
+def factor(
+    matrices: Stack, lower: OutStack, pivots: OutVector, scratch: OutStack, first: int, end: int
+) -> float:
     """Factor strips `first` to `end`, counted through all matrices, into the zeroed `lower`.
 
     `pivots` receives each matrix's least relative pivot so far; the least of those is returned.

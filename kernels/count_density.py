@@ -8,10 +8,34 @@ import math
 
 import numpy as np
 
-from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, load_points, locate, pick, store_values, varies
+from .blocks import (
+    BLOCK_ROWS,
+    END_BLOCK,
+    FIRST_BLOCK,
+    Block,
+    Span,
+    load_points,
+    locate,
+    pick,
+    store_values,
+    varies,
+)
 from .elementary import TINY, log, log_any, to_words
 from .options import Indices, Matrix, OutStack, OutVector, Stack, Vector, inline, kernel, subroutine
-from .simd import LANES, Floats, any_lane, as_words, floats, floor, fma, lane_numbers, maximum, minimum, to_floats, where
+from .simd import (
+    LANES,
+    Floats,
+    any_lane,
+    as_words,
+    floats,
+    floor,
+    fma,
+    lane_numbers,
+    maximum,
+    minimum,
+    to_floats,
+    where,
+)
 from .special import deviance, gamma_remainder, log_gamma
 from .tiles import Tile, gather, part, scatter, tile_of
 
@@ -81,7 +105,9 @@ def _plain_multinomial(n: Floats, log_p: Matrix, block: Block, x: Tile, s: int) 
 
 
 @inline
-def _careful_multinomial(n: Floats, p: Matrix, log_p: Matrix, sums: Matrix, block: Block, x: Tile, s: int) -> Floats:
+def _careful_multinomial(
+    n: Floats, p: Matrix, log_p: Matrix, sums: Matrix, block: Block, x: Tile, s: int
+) -> Floats:
     total, log_n = _factorial_remainder(n)
     scale = n / pick(sums, block, 0, s)  # p stays as given: dividing it would round each entry
     for k in range(x.rows):
@@ -125,7 +151,9 @@ def _plain_compound(alpha: Matrix, terms: Matrix, block: Block, x: Tile, s: int)
 
 
 @inline
-def _careful_compound(n: Floats, alpha: Matrix, terms: Matrix, mass: Floats, block: Block, x: Tile, s: int) -> Floats:
+def _careful_compound(
+    n: Floats, alpha: Matrix, terms: Matrix, mass: Floats, block: Block, x: Tile, s: int
+) -> Floats:
     """By Bayes' rule at the posterior mean of p: a multinomial times a ratio of two Dirichlets."""
     total, log_n = _factorial_remainder(n)
     log_mass, log_both = log_any(mass), log_any(mass + n)
@@ -140,7 +168,9 @@ def _careful_compound(n: Floats, alpha: Matrix, terms: Matrix, mass: Floats, blo
         log_p = log_sum - log_both
         log_shape, shape_remainder = pick(terms, block, k, s), pick(terms, block, x.rows + k, s)
         total -= deviance(count, (shape + count) * data_share, excess, log_count - log_n - log_p)
-        total -= deviance(shape, (shape + count) * prior_share, -excess, log_shape - log_mass - log_p)
+        total -= deviance(
+            shape, (shape + count) * prior_share, -excess, log_shape - log_mass - log_p
+        )
         rising = gamma_remainder(shape + count, log_sum) - shape_remainder
         total += where(count > 0.0, rising - remainder, 0.0)
     return total
@@ -176,7 +206,11 @@ def _check_simplex(tolerance: float, x: Tile, s: int) -> tuple[Floats, Floats]:
     missing = floats(0.0)
     for k in range(x.rows):
         value = x[k, s]
-        total, least, missing = total + value, minimum(value, least), where(value != value, value, missing)
+        total, least, missing = (
+            total + value,
+            minimum(value, least),
+            where(value != value, value, missing),
+        )
     inside = (abs(total - 1.0) <= tolerance) & (least >= 0.0)
     if any_lane(~inside):
         for k in range(x.rows):
@@ -224,7 +258,10 @@ def dirichlet_logpdf(
                 log_value = log_any(where(value > 0.0, value, TINY))
                 if careful:
                     log_ratio = pick(log_alpha, block, k, s) - log_scale - log_value
-                    term = -deviance(shape, scale * value, fma(-scale, value, shape), log_ratio) - log_value
+                    term = (
+                        -deviance(shape, scale * value, fma(-scale, value, shape), log_ratio)
+                        - log_value
+                    )
                 else:
                     term = (shape - 1.0) * log_value
                 total += where(shape > 0.0, term, 0.0)

@@ -1,13 +1,12 @@
 """Multinomial and Dirichlet-multinomial draws, by sequential conditional binomials (Davis 1993)."""
 
-from . import dirichlet
 from .binomial import SMALL_N, WORK_ROWS, fill_binomials
 from .bits import RUN, SECOND, Stream, fill_words, open_stream
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dirichlet import fill_weights
 from .elementary import SIGN_BIT, to_words
 from .options import Matrix, OutCounts, OutStack, Seed, kernel, subroutine
-from .simd import as_words, floats, minimum, where
+from .simd import as_words, where
 from .tiles import Tile, part, tile_of
 
 
@@ -37,7 +36,9 @@ def _to_chances(weights: Tile) -> None:
 
 
 @subroutine
-def split_trials(stream: Stream, n: Matrix, per_binomial: int, block: Block, work: Tile, weights: Tile) -> None:
+def split_trials(
+    stream: Stream, n: Matrix, per_binomial: int, block: Block, work: Tile, weights: Tile
+) -> None:
     """Replace weights by multinomial counts, as integers."""
     _to_chances(weights)
     left, drawn, retries = part(work, 0, 1), part(work, 1, 1), part(work, 2, WORK_ROWS)
@@ -47,7 +48,11 @@ def split_trials(stream: Stream, n: Matrix, per_binomial: int, block: Block, wor
     for k in range(last):
         word = k * per_binomial
         if word % RUN == 0:
-            fill_words(stream, SECOND + word, part(work, 2 + WORK_ROWS, min(RUN, last * per_binomial - word)))
+            fill_words(
+                stream,
+                SECOND + word,
+                part(work, 2 + WORK_ROWS, min(RUN, last * per_binomial - word)),
+            )
         bits, chances = part(work, 2 + WORK_ROWS + word % RUN, per_binomial), part(weights, k, 1)
         fill_binomials(stream, k, left, chances, bits, retries, drawn)
         for s in range(weights.strips):
@@ -59,10 +64,19 @@ def split_trials(stream: Stream, n: Matrix, per_binomial: int, block: Block, wor
 
 @kernel
 def draw_multinomial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutCounts, n: Matrix, per_binomial: int, p: Matrix
+    span: Span,
+    scratch: OutStack,
+    seed: Seed,
+    out: OutCounts,
+    n: Matrix,
+    per_binomial: int,
+    p: Matrix,
 ) -> None:
     dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim)
+    weights, work = (
+        part(tile, BLOCK_ROWS, dim),
+        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
+    )
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         for k in range(dim):
@@ -78,7 +92,10 @@ def draw_dirichlet_multinomial(
     n: Matrix, per_binomial: int, alpha: Matrix, any_small: bool,
 ) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim)
+    weights, work = (
+        part(tile, BLOCK_ROWS, dim),
+        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
+    )
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         stream = open_stream(seed, span, block)

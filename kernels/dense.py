@@ -6,7 +6,7 @@ Every sum runs from the first column to the last, so all paths here round alike.
 
 from .blocks import Block, varies
 from .options import Indices, Stack, inline, subroutine
-from .simd import LANES, Floats, Words, as_words, floats, fma
+from .simd import Floats, Words, as_words, floats, fma
 from .tiles import Tile, gather, part, read, read_index
 
 # Rows that share each load of the tile. Their sums fill 12 of AVX2's 16 registers.
@@ -31,7 +31,9 @@ def _panel_products(matrices: Stack, origin: int, columns: int, x: Tile, sums: T
 
 
 @inline
-def _continue_product(matrices: Stack, origin: int, first: int, end: int, x: Tile, s: int, total: Floats) -> Floats:
+def _continue_product(
+    matrices: Stack, origin: int, first: int, end: int, x: Tile, s: int, total: Floats
+) -> Floats:
     for k in range(first, end):
         total = fma(read(matrices, origin + k), x[k, s], total)
     return total
@@ -102,4 +104,6 @@ def solve(lower: Stack, which: Indices, block: Block, x: Tile, sums: Tile) -> No
         origins = _lane_origins(lower, which, block, s)
         for j in range(x.rows):
             row = origins + j * x.rows
-            x[j, s] = (x[j, s] - _product_by_lane(lower, row, j, x, s)) * (1.0 / gather(lower, row, j))
+            x[j, s] = (x[j, s] - _product_by_lane(lower, row, j, x, s)) * (
+                1.0 / gather(lower, row, j)
+            )

@@ -45,12 +45,18 @@ def _apply_powers(alpha: Matrix, block: Block, bits: Tile, weights: Tile) -> Non
 
 
 @subroutine
-def fill_weights(stream: Stream, alpha: Matrix, any_small: bool, block: Block, work: Tile, weights: Tile) -> None:
+def fill_weights(
+    stream: Stream, alpha: Matrix, any_small: bool, block: Block, work: Tile, weights: Tile
+) -> None:
     """Fill `weights` with Dirichlet draws, each up to a positive factor."""
     for chunk in range((weights.rows + _CHUNK - 1) // _CHUNK):
         first = chunk * _CHUNK
         count = min(_CHUNK, weights.rows - first)
-        normals, bits, queue = part(work, 0, count), part(work, count, count), part(work, 2 * count, count + 1)
+        normals, bits, queue = (
+            part(work, 0, count),
+            part(work, count, count),
+            part(work, 2 * count, count + 1),
+        )
         fill_normals(stream, block, 2 * first, count, part(work, 0, 2 * count))
         to_gammas(stream, block, alpha, first, normals, bits, queue, part(weights, first, count))
     if any_small:
@@ -72,9 +78,14 @@ def normalise(weights: Tile) -> None:
 
 
 @kernel
-def draw_dirichlet(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, alpha: Matrix, any_small: bool) -> None:
+def draw_dirichlet(
+    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, alpha: Matrix, any_small: bool
+) -> None:
     dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim)
+    weights, work = (
+        part(tile, BLOCK_ROWS, dim),
+        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
+    )
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         fill_weights(open_stream(seed, span, block), alpha, any_small, block, work, weights)

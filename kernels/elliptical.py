@@ -1,7 +1,17 @@
 """Draws from the normal, t and skew-normal laws: x = loc + root z, for standard normals z."""
 
 from .bits import POWERS, Stream, open_stream, uniform, words_at
-from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, spare_rows, store_rows
+from .blocks import (
+    BLOCK_ROWS,
+    END_BLOCK,
+    FIRST_BLOCK,
+    Block,
+    Span,
+    locate,
+    pick,
+    spare_rows,
+    store_rows,
+)
 from .dense import multiply
 from .elementary import exp_moderate, log
 from .gamma import to_gammas

@@ -10,7 +10,6 @@ from .blocks import (
     BLOCK_ROWS,
     END_BLOCK,
     FIRST_BLOCK,
-    Block,
     Span,
     load_points,
     locate,

@@ -2,8 +2,28 @@
 
 import math
 
-from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, load_points, locate, store_rows, store_values
-from .options import Indices, OutMatrix, OutStack, OutVector, Stack, Vector, inline, kernel, subroutine
+from .blocks import (
+    BLOCK_ROWS,
+    END_BLOCK,
+    FIRST_BLOCK,
+    Block,
+    Span,
+    load_points,
+    locate,
+    store_rows,
+    store_values,
+)
+from .options import (
+    Indices,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    Vector,
+    inline,
+    kernel,
+    subroutine,
+)
 from .simd import floats, fma, maximum, where
 from .tiles import Tile, part, read, read_index, tile_of
 
@@ -20,7 +40,9 @@ def carve(tile: Tile, nodes: int) -> tuple[Tile, Tile]:
 
 
 @subroutine
-def store_fields(mean: Vector, position: Indices, x: Tile, chunk: Tile, block: Block, out: OutMatrix) -> None:
+def store_fields(
+    mean: Vector, position: Indices, x: Tile, chunk: Tile, block: Block, out: OutMatrix
+) -> None:
     """Store ``mean + x[position]``."""
     for index in range((len(mean) + _CHUNK - 1) // _CHUNK):
         first = index * _CHUNK
@@ -53,5 +75,7 @@ def logpdf(
                 for entry in range(read_index(starts, i), read_index(starts, i + 1)):
                     total = fma(read(values, entry), x[read_index(columns, entry), s], total)
                 q = fma(total, x[i, s], q)
-            result[s] = missing + where(abs(q) < math.inf, fma(maximum(q, 0.0), -0.5, peak), -math.inf)
+            result[s] = missing + where(
+                abs(q) < math.inf, fma(maximum(q, 0.0), -0.5, peak), -math.inf
+            )
         store_values(result, block, out)

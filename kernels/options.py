@@ -55,7 +55,9 @@ def subroutine(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Mark an entry point, which releases the GIL. Python calls it through `compiled`."""
-    return cast(Function, njit(nogil=True, pipeline_class=callees.PlainPipeline, **_OPTIONS)(function))
+    return cast(
+        Function, njit(nogil=True, pipeline_class=callees.PlainPipeline, **_OPTIONS)(function)
+    )
 
 
 def _compile(entry: Any) -> Any:

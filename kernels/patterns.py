@@ -4,7 +4,9 @@ from .options import Indices, OutIndices, OutVector, Vector, kernel, subroutine
 
 
 @kernel
-def mirror(starts: Indices, columns: Indices, values: Vector, cursors: OutIndices, out: OutVector) -> None:
+def mirror(
+    starts: Indices, columns: Indices, values: Vector, cursors: OutIndices, out: OutVector
+) -> None:
     """For the entry at (i, j), write the value at (j, i) if there is one. `cursors` copies `starts`."""
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
@@ -16,7 +18,15 @@ def mirror(starts: Indices, columns: Indices, values: Vector, cursors: OutIndice
 
 
 @subroutine
-def _search(starts: Indices, neighbours: Indices, root: int, first: int, mark: int, marks: OutIndices, order: OutIndices) -> int:
+def _search(
+    starts: Indices,
+    neighbours: Indices,
+    root: int,
+    first: int,
+    mark: int,
+    marks: OutIndices,
+    order: OutIndices,
+) -> int:
     """List the root's component breadth first from ``order[first]`` on, and return where it ends."""
     order[first], marks[root] = root, mark
     head, end = first, first + 1
@@ -30,7 +40,9 @@ def _search(starts: Indices, neighbours: Indices, root: int, first: int, mark: i
 
 
 @kernel
-def narrow_order(starts: Indices, neighbours: Indices, marks: OutIndices, order: OutIndices) -> None:
+def narrow_order(
+    starts: Indices, neighbours: Indices, marks: OutIndices, order: OutIndices
+) -> None:
     """Order nodes by level from a far end of each component (Cuthill and McKee 1969).
 
     `marks` starts at zero. SciPy's version breaks ties with an unstable sort, whose result
@@ -40,7 +52,9 @@ def narrow_order(starts: Indices, neighbours: Indices, marks: OutIndices, order:
     for node in range(len(order)):
         if marks[node] == 0:
             root = node
-            for mark in range(1, 4):  # two sweeps find an end (George and Liu 1979); the third stays
+            for mark in range(
+                1, 4
+            ):  # two sweeps find an end (George and Liu 1979); the third stays
                 end = _search(starts, neighbours, root, first, mark, marks, order)
                 root = order[end - 1]
             first = end

@@ -8,7 +8,19 @@ from numba import types
 from numba.extending import intrinsic
 
 from .options import inline
-from .simd import INT64, LANES, WORDS, Mask, Words, as_words, lane_numbers, mask_bits, shuffle, where, words
+from .simd import (
+    INT64,
+    LANES,
+    WORDS,
+    Mask,
+    Words,
+    as_words,
+    lane_numbers,
+    mask_bits,
+    shuffle,
+    where,
+    words,
+)
 from .tiles import Tile, load, read_index, store
 
 ROW_SHIFT = 32  # an entry is a lane of the block, plus a row of the tile shifted by this
@@ -21,7 +33,9 @@ _SET_BITS = np.array(
 @intrinsic
 def _spread_bytes(_: Any, packed: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        eight = builder.zext(builder.bitcast(args[0], ir.VectorType(ir.IntType(8), 8)), ir.VectorType(INT64, 8))
+        eight = builder.zext(
+            builder.bitcast(args[0], ir.VectorType(ir.IntType(8), 8)), ir.VectorType(INT64, 8)
+        )
         return shuffle(builder, eight, eight, [i % 8 for i in range(LANES)])
 
     return WORDS(types.int64), generate

@@ -78,14 +78,18 @@ def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *args: Any) -> Any:
         prototype = ir.FunctionType(FLOATS.llvm, [FLOATS.llvm] * len(args))
         full_name = f"llvm.{name}.v{LANES}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, full_name), args)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, full_name), args
+        )
 
     return emit
 
 
 def _vector_among(operands: Sequence[Any]) -> VectorType | None:
     """Return the vector type of operands that are vectors of one type or scalars."""
-    kinds = {operand for operand in operands if not isinstance(operand, types.Number | types.Boolean)}
+    kinds = {
+        operand for operand in operands if not isinstance(operand, types.Number | types.Boolean)
+    }
     kind = kinds.pop() if len(kinds) == 1 else None
     return kind if isinstance(kind, VectorType) else None
 
@@ -100,7 +104,9 @@ def _define_operator(
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = _vector_among(signature.args)
         assert kind is not None
-        return emit[kind](builder, *_converted(context, builder, signature, args, [kind] * len(args)))
+        return emit[kind](
+            builder, *_converted(context, builder, signature, args, [kind] * len(args))
+        )
 
     if name in ("neg", "invert", "abs"):
         function = abs if name == "abs" else getattr(operator, name)
@@ -139,7 +145,14 @@ _define_operator("xor", {WORDS: _B.xor, MASK: _B.xor})
 _define_operator("invert", {MASK: _B.not_})
 _define_operator("lshift", {WORDS: _B.shl})
 _define_operator("rshift", {WORDS: _B.lshr})
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+for _name, _symbol in {
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}.items():
     _define_comparison(_name, _symbol)
 
 

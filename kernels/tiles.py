@@ -120,7 +120,9 @@ def _vector_offset(context: Any, builder: Any, signature: Any, args: Any) -> Any
 
 
 type_callable(operator.getitem)(lambda _: lambda tile, index: FLOATS if tile == TILE else None)
-type_callable(operator.setitem)(lambda _: lambda tile, index, x: types.none if tile == TILE else None)
+type_callable(operator.setitem)(
+    lambda _: lambda tile, index, x: types.none if tile == TILE else None
+)
 
 
 @lower_builtin(operator.getitem, TileType, types.Any)
@@ -132,7 +134,9 @@ def _read_vector(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lower_builtin(operator.setitem, TileType, types.Any, types.Any)
 def _write_vector(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = WORDS if signature.args[2] == WORDS else FLOATS
-    vector = builder.bitcast(convert(context, builder, args[2], signature.args[2], kind), FLOATS.llvm)
+    vector = builder.bitcast(
+        convert(context, builder, args[2], signature.args[2], kind), FLOATS.llvm
+    )
     memory = _Memory(context, builder, TILE, args[0])
     memory.store(_vector_offset(context, builder, signature, args), vector)
     return context.get_dummy_value()
@@ -197,7 +201,9 @@ def store(_: Any, memory: Any, offset: Any, x: Any) -> Any:
 def _join(builder: Any, pieces: list[Any]) -> Any:
     while len(pieces) > 1:
         lanes = range(2 * pieces[0].type.count)
-        pieces = [shuffle(builder, a, b, lanes) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        pieces = [
+            shuffle(builder, a, b, lanes) for a, b in zip(pieces[::2], pieces[1::2], strict=True)
+        ]
     return pieces[0]
 
 
@@ -213,7 +219,9 @@ def _interleave(builder: Any, x: Any, y: Any, parity: int) -> Any:
 def _load_pairs(builder: Any, memory: _Memory, offsets: list[Any]) -> Any:
     pairs = [memory.load(offset, 2) for offset in offsets]
     even, odd = _join(builder, pairs[::2]), _join(builder, pairs[1::2])
-    return cgutils.pack_array(builder, [_interleave(builder, even, odd, parity) for parity in (0, 1)])
+    return cgutils.pack_array(
+        builder, [_interleave(builder, even, odd, parity) for parity in (0, 1)]
+    )
 
 
 @intrinsic
@@ -235,7 +243,9 @@ def gather_pair(_: Any, memory: Any, offsets: Any, shift: Any) -> Any:
     """`gather` at `shift` and at `shift + 1`, with half the loads."""
 
     def emit(builder: Any, memory: _Memory, offsets: Any, shift: Any) -> Any:
-        return _load_pairs(builder, memory, [builder.add(at, shift) for at in _lanes(builder, offsets)])
+        return _load_pairs(
+            builder, memory, [builder.add(at, shift) for at in _lanes(builder, offsets)]
+        )
 
     return _access(types.UniTuple(FLOATS, 2), [memory, WORDS, types.int64], emit)
 
@@ -248,7 +258,10 @@ def look_up_pair(_: Any, table: Any, mask: Any, tile: Any, index: Any) -> Any:
         words, first = _Memory(table.context, builder, TILE, tile), builder.mul(index, INT64(LANES))
         lanes = [words.address(builder.add(first, INT64(i)), 1) for i in range(LANES)]
         # An atomic load is a plain one that LLVM may not merge back into a vector's.
-        loaded = [builder.load_atomic(builder.bitcast(at, INT64.as_pointer()), "unordered", 8) for at in lanes]
+        loaded = [
+            builder.load_atomic(builder.bitcast(at, INT64.as_pointer()), "unordered", 8)
+            for at in lanes
+        ]
         return _load_pairs(builder, table, [builder.and_(word, mask) for word in loaded])
 
     return _access(types.UniTuple(FLOATS, 2), [table, types.int64, TILE, types.int64], emit)

@@ -6,9 +6,19 @@ is otherwise a look-up too: Pólya's urn (Blackwell and MacQueen 1973).
 """
 
 from .bits import FIRST, RUN, SECOND, Stream, fill_words, open_stream, uniform
-from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick
+from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate
 from .elementary import to_words
-from .options import Indices, Matrix, OutCounts, OutIndices, OutStack, OutVector, Seed, kernel, subroutine
+from .options import (
+    Indices,
+    Matrix,
+    OutCounts,
+    OutIndices,
+    OutStack,
+    OutVector,
+    Seed,
+    kernel,
+    subroutine,
+)
 from .simd import LANES, as_words, floor, lane_numbers, minimum, where
 from .tiles import Tile, gather, part, read, read_index, tile_of, write
 
@@ -52,13 +62,19 @@ def _look_up(stream: Stream, first: int, table: Indices, bits: int, categories: 
 
 
 @subroutine
-def _repeat_earlier(stream: Stream, first: int, end: int, total: float, coins: Tile, history: Tile) -> None:
+def _repeat_earlier(
+    stream: Stream, first: int, end: int, total: float, coins: Tile, history: Tile
+) -> None:
     fill_words(stream, SECOND + first, part(coins, 0, end - first))
     for s in range(history.strips):
         lanes = lane_numbers() + s * LANES
         for trial in range(first, end):
-            source = minimum(floor(uniform(as_words(coins[trial - first, s])) * (total + trial)), trial)
-            history[trial, s] = gather(history, to_words(source) * (history.strips * LANES) + lanes, 0)
+            source = minimum(
+                floor(uniform(as_words(coins[trial - first, s])) * (total + trial)), trial
+            )
+            history[trial, s] = gather(
+                history, to_words(source) * (history.strips * LANES) + lanes, 0
+            )
 
 
 @subroutine

@@ -59,10 +59,14 @@ class BandFactor:
         nodes, width = self._band.shape
         inverse, piece = np.zeros((nodes, width)), math.ceil(_PIECE_FLOPS / width**2)
         for end in range(nodes, 0, -piece):
-            compiled(band.invert_within_band)(self._band, max(0, end - piece), end, inverse, np.empty(width))
+            compiled(band.invert_within_band)(
+                self._band, max(0, end - piece), end, inverse, np.empty(width)
+            )
         return inverse[self.position, 0]
 
     def sampler(self, mean: Array) -> Task:
         nodes, width = self._band.shape
         parameters = (mean, self.position, self._band)
-        return Task(band.draw_banded, parameters, gmrf.scratch_rows(nodes), nodes * (1.5 + 0.05 * width), 32)
+        return Task(
+            band.draw_banded, parameters, gmrf.scratch_rows(nodes), nodes * (1.5 + 0.05 * width), 32
+        )

@@ -22,7 +22,9 @@ def numbers(name: str, value: Any) -> NDArray[Any]:
         if hasattr(value, "mask") and np.ma.is_masked(value):
             raise ValueError(f"{name} has masked entries; fill or drop them first")
         if hasattr(value, "tocsr"):
-            raise TypeError(f"{name} must be dense; call .toarray(), or use GMRF for a sparse precision")
+            raise TypeError(
+                f"{name} must be dense; call .toarray(), or use GMRF for a sparse precision"
+            )
         try:
             value = np.asarray(value)
         except ValueError as error:
@@ -35,7 +37,8 @@ def numbers(name: str, value: Any) -> NDArray[Any]:
         if not hasattr(item, "__float__") or isinstance(item, str | bytes | complex):
             raise TypeError(f"{name} must hold real numbers, not {item!r}")
     try:
-        return value.astype(np.float64)
+        unboxed = np.array(value.tolist())  # integers stay exact, also beyond 2^53
+        return unboxed if unboxed.dtype.kind in "iu" else value.astype(np.float64)
     except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers that fit in float64: {error}") from None
 
@@ -45,7 +48,9 @@ def require(holds: Any, name: str, rule: str, values: NDArray[Any]) -> None:
     # count_nonzero takes a quarter of the time of all() on the small arrays of a Gibbs step.
     if np.count_nonzero(holds) < values.size:
         index = first_index(~np.asarray(holds))
-        raise ValueError(f"{name} must {rule}, but {entry(name, index)} is {values[index].item()!r}")
+        raise ValueError(
+            f"{name} must {rule}, but {entry(name, index)} is {values[index].item()!r}"
+        )
 
 
 def first_index(mask: NDArray[np.bool_]) -> Shape:
@@ -77,13 +82,17 @@ def vectors(name: str, value: ArrayLike, dim: int | None = None, source: str = "
     array = finite(name, value)
     require_vectors(name, array.shape)
     if dim is not None and array.shape[-1] != dim:
-        raise ValueError(f"{name} must have {dim} entries on its last axis to match {source}, but has shape {array.shape}")
+        raise ValueError(
+            f"{name} must have {dim} entries on its last axis to match {source}, but has shape {array.shape}"
+        )
     return array
 
 
 def square(name: str, shape: Shape) -> None:
     if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
-        raise ValueError(f"{name} must be a square matrix with at least one row, but has shape {shape}")
+        raise ValueError(
+            f"{name} must be a square matrix with at least one row, but has shape {shape}"
+        )
 
 
 def scalar(name: str, value: Any) -> float:
@@ -147,7 +156,9 @@ def components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
     chosen = given.astype(np.int64) % dim
     uses = np.bincount(chosen, minlength=dim)
     if uses.max() > 1:
-        raise ValueError(f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times")
+        raise ValueError(
+            f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times"
+        )
     return chosen, np.flatnonzero(uses == 0)
 
 
@@ -159,14 +170,18 @@ def kept_components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
     return kept, others
 
 
-def observation(idx: ArrayLike, values: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray, Array]:
+def observation(
+    idx: ArrayLike, values: ArrayLike, dim: int
+) -> tuple[IndexArray, IndexArray, Array]:
     """The observed components, the free ones, and the values, for a conditional."""
     observed, free = components(idx, dim)
     if not free.size:
         raise ValueError(f"idx must leave a component free, but names all {dim}")
     array = np.atleast_1d(finite("values", values))
     if array.shape[-1] != observed.size:
-        raise ValueError(f"values must have {observed.size} entries on its last axis to match idx, but has shape {array.shape}")
+        raise ValueError(
+            f"values must have {observed.size} entries to match idx, but has shape {array.shape}"
+        )
     return observed, free, array
 
 

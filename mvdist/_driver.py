@@ -58,7 +58,9 @@ def _tiling(task: Task, rows: int) -> tuple[int, int]:
     return blocks, -(-rows // (blocks * LANES))
 
 
-def _run(task: Task, data: tuple[Any, ...], first: int, draws: int, batch: int, threads: int) -> bool:
+def _run(
+    task: Task, data: tuple[Any, ...], first: int, draws: int, batch: int, threads: int
+) -> bool:
     """Run the task on ``draws * batch`` rows, and say whether any call of its kernel returned true."""
     kernel = compiled(task.kernel)
     if draws * batch <= LANES:
@@ -111,19 +113,34 @@ def take_seed(rng: Any) -> NDArray[np.uint64]:
     return rng.bit_generator.random_raw(4)
 
 
-def sample(task: Task, size: Any, shape: Shape, dtype: type, rng: Any, out: Any, start: Any, threads: Any) -> NDArray[Any]:
+def sample(
+    task: Task, size: Any, shape: Shape, dtype: type, rng: Any, out: Any, start: Any, threads: Any
+) -> NDArray[Any]:
     """Draws of the given shape each. Every check comes before `rng` or `out` is touched."""
     size = _checks.shape_of(size)
     if type(start) is not int or start < 0:
         start = _checks.whole_number("start", start)
-    threads = config.NUMBA_NUM_THREADS if threads is None else _checks.whole_number("threads", threads, 1)
+    threads = (
+        config.NUMBA_NUM_THREADS if threads is None else _checks.whole_number("threads", threads, 1)
+    )
     draws, batch = math.prod(size), math.prod(shape[:-1])
     if (start + draws) * batch > _MOST_ROWS:
-        raise ValueError(f"start + size must stay below 2**63 rows, but is {start + draws} draws of {batch}")
-    out = np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
+        raise ValueError(
+            f"start + size must stay below 2**63 rows, but is {start + draws} draws of {batch}"
+        )
+    out = (
+        np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
+    )
     seed = take_seed(rng)
     if draws and batch:
-        _run(task, (seed, np.asarray(out).reshape(-1, shape[-1])), start * batch, draws, batch, threads)
+        _run(
+            task,
+            (seed, np.asarray(out).reshape(-1, shape[-1])),
+            start * batch,
+            draws,
+            batch,
+            threads,
+        )
     return out
 
 
@@ -131,7 +148,9 @@ def points(x: ArrayLike, dim: int, name: str = "x", *, keep_integers: bool = Fal
     """Points to evaluate, as float64 or, if they are integers and that is wanted, int64."""
     array = _checks.numbers(name, x)
     if array.shape[-1:] != (dim,):
-        raise ValueError(f"{name} must have {dim} components on its last axis, but has shape {array.shape}")
+        raise ValueError(
+            f"{name} must have {dim} components on its last axis, but has shape {array.shape}"
+        )
     dtype = np.int64 if keep_integers and array.dtype.kind in "iu" else np.float64
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
@@ -151,13 +170,21 @@ def evaluate(task: Task, x: NDArray[Any], batch_shape: Shape) -> tuple[Array, bo
     x, sorted_shape = x.transpose(*axes, -1), tuple(shape[axis] for axis in axes)
     inner, sources = x.shape[outer:-1], _NO_SOURCES
     if inner != sorted_shape[outer:]:
-        sources = np.broadcast_to(np.arange(math.prod(inner)).reshape(inner), sorted_shape[outer:]).flatten()
-    table = np.ascontiguousarray(x).reshape(math.prod(x.shape[:outer]), math.prod(inner), x.shape[-1])
+        sources = np.broadcast_to(
+            np.arange(math.prod(inner)).reshape(inner), sorted_shape[outer:]
+        ).flatten()
+    table = np.ascontiguousarray(x).reshape(
+        math.prod(x.shape[:outer]), math.prod(inner), x.shape[-1]
+    )
     values, flagged = _evaluate_table(task, table, sources, sorted_shape, math.prod(batch_shape))
     return np.asarray(values.transpose(np.argsort(axes)), order="C"), flagged
 
 
-def _evaluate_table(task: Task, table: NDArray[Any], sources: NDArray[np.int64], shape: Shape, batch: int) -> tuple[Array, bool]:
+def _evaluate_table(
+    task: Task, table: NDArray[Any], sources: NDArray[np.int64], shape: Shape, batch: int
+) -> tuple[Array, bool]:
     values = np.empty(shape)
     data = (table.view(np.float64), sources, values.reshape(-1))
-    return values, values.size > 0 and _run(task, data, 0, len(table), batch, config.NUMBA_NUM_THREADS)
+    return values, values.size > 0 and _run(
+        task, data, 0, len(table), batch, config.NUMBA_NUM_THREADS
+    )

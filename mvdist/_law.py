@@ -84,7 +84,9 @@ class SampledLaw(Law):
         if self._chosen_sampler is None:
             self._chosen_sampler = self._sampler()
         shape = (*self._batch_shape, self._dim)
-        return _driver.sample(self._chosen_sampler, size, shape, self._dtype, rng, out, start, threads)
+        return _driver.sample(
+            self._chosen_sampler, size, shape, self._dtype, rng, out, start, threads
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle carries parameters and factors. Kernels and their tiling belong to the machine.

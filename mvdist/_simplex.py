@@ -24,13 +24,17 @@ class Weights(NamedTuple):
 def weights(name: str, array: Array, low: float, high: float, rule: str) -> Weights:
     """Check that each vector has a sum from `low` to `high`, as `rule` says in words."""
     sums = np.empty(array.shape[:-1])
-    least = compiled(checks.least_weight)(array.reshape(-1, array.shape[-1]), low, high, sums.reshape(-1))
+    least = compiled(checks.least_weight)(
+        array.reshape(-1, array.shape[-1]), low, high, sums.reshape(-1)
+    )
     if least < 0:
         _checks.require(np.isfinite(array), name, "be finite", array)
         _checks.require(array >= 0, name, "not be negative", array)
         index = _checks.first_index(~((sums >= low) & (sums <= high)))
         total = np.nan_to_num(sums[index], nan=np.inf)
-        raise ValueError(f"{name} must {rule}, but {_checks.entry(name, index)} sums to {total:.10g}")
+        raise ValueError(
+            f"{name} must {rule}, but {_checks.entry(name, index)} sums to {total:.10g}"
+        )
     return Weights(array, sums, least)
 
 
@@ -70,7 +74,9 @@ def trial_covariance(weights: Array, sums: Array) -> Array:
 
 def gamma_terms(values: Array, careful: bool) -> Array:
     terms = np.empty(values.shape)
-    compiled(count_density.gamma_terms)(np.ascontiguousarray(values).reshape(-1), careful, terms.reshape(-1))
+    compiled(count_density.gamma_terms)(
+        np.ascontiguousarray(values).reshape(-1), careful, terms.reshape(-1)
+    )
     return terms
 
 

@@ -51,7 +51,11 @@ class Compressed(NamedTuple):
         matrix = matrix.tocsr().astype(np.float64, copy=False)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), np.ascontiguousarray(matrix.data))
+        return cls(
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int64),
+            np.ascontiguousarray(matrix.data),
+        )
 
     @property
     def size(self) -> int:
@@ -105,8 +109,12 @@ def precision(value: Any) -> tuple[Compressed, Array]:
     diagonal, mirrored = matrix.diagonal(), matrix.transposed_values()
     if (diagonal <= 0).any():
         i = int(np.argmax(diagonal <= 0))
-        raise ValueError(f"precision must be positive definite, but precision[{i}, {i}] is {diagonal[i]}")
+        raise ValueError(
+            f"precision must be positive definite, but precision[{i}, {i}] is {diagonal[i]}"
+        )
     if not np.array_equal(matrix.values, mirrored):
         scales = np.sqrt(diagonal)
-        matrix = matrix.symmetrised("precision", mirrored, scales[matrix.rows] * scales[matrix.columns])
+        matrix = matrix.symmetrised(
+            "precision", mirrored, scales[matrix.rows] * scales[matrix.columns]
+        )
     return matrix, diagonal

@@ -38,8 +38,10 @@ class GaussianCopula(Continuous):
 
     def _logpdf(self, x: Array) -> Array:
         factor = self._factor
-        factor.require_definite("; drop a component that the others determine")
+        factor.require_definite(" for a density")
         parameters = (factor.lower, factor.which(()), float(factor.log_det))
         rows = elliptical_density.scratch_rows(self._dim)
-        task = Task(copula_density.gaussian_logpdf, parameters, rows, self._dim * (3 + 0.02 * self._dim), 32)
+        task = Task(
+            copula_density.gaussian_logpdf, parameters, rows, self._dim * (3 + 0.02 * self._dim), 32
+        )
         return _driver.evaluate(task, x, ())[0]

@@ -72,21 +72,30 @@ class _Counts(Discrete):
 
     def _trials_left(self, observed: IndexArray, free: IndexArray, values: Array) -> Array:
         # Taking counts off n one at a time is exact, where their sum might pass 2^53.
-        left = np.subtract.reduce(np.concatenate(_same_batch(self._n[..., None], values), axis=-1), axis=-1)
+        left = np.subtract.reduce(
+            np.concatenate(_same_batch(self._n[..., None], values), axis=-1), axis=-1
+        )
         faults = {
             "sum to at most n": left < 0,
-            "be 0 in categories that have no weight": ((values > 0) & (self._weights[..., observed] == 0)).any(axis=-1),
-            "sum to n when the other categories have no weight": (left > 0) & ~self._weights[..., free].any(axis=-1),
+            "be 0 in categories that have no weight": (
+                (values > 0) & (self._weights[..., observed] == 0)
+            ).any(axis=-1),
+            "sum to n when the other categories have no weight": (left > 0)
+            & ~self._weights[..., free].any(axis=-1),
         }
         for rule, fault in faults.items():
             if fault.any():
                 index = _checks.first_index(fault)
                 row = np.broadcast_to(values, (*fault.shape, len(observed)))[index].astype(np.int64)
-                raise ValueError(f"values must {rule}, but {_checks.entry('values', index)} is {row}")
+                raise ValueError(
+                    f"values must {rule}, but {_checks.entry('values', index)} is {row}"
+                )
         return left
 
     def _has_few_trials(self) -> bool:
-        return len(self._weight_rows) == 1 and self._largest_n <= _TRIALS_A_BINOMIAL * (self._dim - 1)
+        return len(self._weight_rows) == 1 and self._largest_n <= _TRIALS_A_BINOMIAL * (
+            self._dim - 1
+        )
 
     @cached_property
     def _alias_table(self) -> tuple[IndexArray, int]:
@@ -99,9 +108,13 @@ class _Counts(Discrete):
     def _urn_task(self, total_alpha: float) -> Task:
         parameters = (self._n_rows, self._largest_n, *self._alias_table, total_alpha)
         rows = urn.scratch_rows(self._largest_n, total_alpha > 0)
-        return Task(urn.draw_by_trial, parameters, rows, 1 + 1.5 * self._largest_n + 0.5 * self._dim)
+        return Task(
+            urn.draw_by_trial, parameters, rows, 1 + 1.5 * self._largest_n + 0.5 * self._dim
+        )
 
-    def _evaluate(self, kernel: Callable[..., None], parameters: tuple[Any, ...], x: NDArray[Any]) -> Array:
+    def _evaluate(
+        self, kernel: Callable[..., None], parameters: tuple[Any, ...], x: NDArray[Any]
+    ) -> Array:
         parameters = (x.dtype == np.int64, self._n_rows, *parameters)
         task = Task(kernel, parameters, count_density.scratch_rows(self._dim), 2 * self._dim)
         return _driver.evaluate(task, x, self._batch_shape)[0]
@@ -143,7 +156,9 @@ class Multinomial(_Counts):
             raise ValueError(f"logits must have a finite entry, but {row} is all -inf")
         with np.errstate(over="ignore", under="ignore"):
             weights = np.exp(array - top)
-        return cls.__new__(cls)._place(n, "logits", _simplex.weights("logits", weights, 0.0, np.inf, ""))
+        return cls.__new__(cls)._place(
+            n, "logits", _simplex.weights("logits", weights, 0.0, np.inf, "")
+        )
 
     def _derived(self, n: Array, weights: Array) -> Self:
         return type(self)(n, weights / weights.sum(axis=-1, keepdims=True))
@@ -156,7 +171,13 @@ class Multinomial(_Counts):
         if self._has_few_trials():
             return self._urn_task(0.0)
         parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows)
-        return Task(counts.draw_multinomial, parameters, counts.scratch_rows(self._dim), 4 * self._dim, _RETRY_WIDTH)
+        return Task(
+            counts.draw_multinomial,
+            parameters,
+            counts.scratch_rows(self._dim),
+            4 * self._dim,
+            _RETRY_WIDTH,
+        )
 
     @cached_property
     def _density_parameters(self) -> tuple[Any, ...]:
@@ -198,9 +219,16 @@ class DirichletMultinomial(_Counts):
         if self._has_few_trials() and self._largest_n <= _LONGEST_HISTORY:
             return self._urn_task(self._sums.item())
         any_small = self._least_weight < 1
-        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows, any_small)
+        parameters = (
+            self._n_rows,
+            counts.words_each(self._largest_n),
+            self._weight_rows,
+            any_small,
+        )
         rows = counts.scratch_rows(self._dim, dirichlet.work_rows(self._dim, any_small))
-        return Task(counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH)
+        return Task(
+            counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH
+        )
 
     @cached_property
     def _density_parameters(self) -> tuple[Any, ...]:
@@ -208,7 +236,14 @@ class DirichletMultinomial(_Counts):
         terms = _simplex.gamma_terms(self._weight_rows, careful)
         if careful:
             terms = np.concatenate([_simplex.log(self._weight_rows), terms], axis=1)
-        return careful, self._weight_rows, terms, _driver.rows_of(self._sums[..., None], self._batch_shape)
+        return (
+            careful,
+            self._weight_rows,
+            terms,
+            _driver.rows_of(self._sums[..., None], self._batch_shape),
+        )
 
     def _logpmf(self, x: NDArray[Any]) -> Array:
-        return self._evaluate(count_density.dirichlet_multinomial_logpmf, self._density_parameters, x)
+        return self._evaluate(
+            count_density.dirichlet_multinomial_logpmf, self._density_parameters, x
+        )

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks, _driver, _simplex
@@ -43,7 +42,9 @@ class Dirichlet(SampledLaw, Continuous):
 
     @property
     def cov(self) -> Array:
-        return _simplex.trial_covariance(self._alpha, self._sums) / (self._sums[..., None, None] + 1)
+        return _simplex.trial_covariance(self._alpha, self._sums) / (
+            self._sums[..., None, None] + 1
+        )
 
     def _sampler(self) -> Task:
         parameters = (self._alpha.reshape(-1, self._dim), self._any_small)

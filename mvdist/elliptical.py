@@ -24,7 +24,9 @@ _BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more tha
 class LocationScale(SampledLaw, Continuous):
     """A law built on loc + root z, for standard normals z."""
 
-    def _place(self, name: str, loc: ArrayLike, factor: DenseFactor, allow_singular: bool, **others: Shape) -> None:
+    def _place(
+        self, name: str, loc: ArrayLike, factor: DenseFactor, allow_singular: bool, **others: Shape
+    ) -> None:
         self._loc = _checks.vectors(name, loc, factor.dim, factor.name)
         self._factor, self._dim, self._allow_singular = factor, factor.dim, allow_singular
         if self._loc.ndim > 1 or factor.batch_shape or any(others.values()):
@@ -36,7 +38,9 @@ class LocationScale(SampledLaw, Continuous):
     def _task(self, kernel: Any, parameters: tuple[Any, ...], rows: int, cost: float) -> Task:
         dim, stacked = self._dim, len(self._which) > 1
         cost += dim * dim * (0.1 if stacked else 0.02)
-        return Task(kernel, parameters, rows, cost, _PRODUCT_WIDTH, stacked and dim >= _BY_MEMBER_FROM)
+        return Task(
+            kernel, parameters, rows, cost, _PRODUCT_WIDTH, stacked and dim >= _BY_MEMBER_FROM
+        )
 
     def _draw_task(self, kernel: Any, cost: float, *extra: Any) -> Task:
         parameters = (self._loc_rows, self._factor.roots, self._which, self._factor.reach, *extra)
@@ -50,7 +54,9 @@ class LocationScale(SampledLaw, Continuous):
     def _normal_peak(self) -> Array:
         return -0.5 * self._factor.log_det - HALF_LOG_2PI * self._factor.rank
 
-    def _evaluate_logpdf(self, task: Task, x: Array, advice: str = "; pass allow_singular=True") -> Array:
+    def _evaluate_logpdf(
+        self, task: Task, x: Array, advice: str = " for a density; or pass allow_singular=True"
+    ) -> Array:
         if not self._allow_singular:
             self._factor.require_definite(advice)
         values, any_far = _driver.evaluate(task, x, self._batch_shape)
@@ -61,7 +67,9 @@ class LocationScale(SampledLaw, Continuous):
 
     def _on_support(self, x: Array, values: Array, elsewhere: float) -> Array:
         if self._factor.singular:
-            np.copyto(values, elsewhere, where=self._factor.off_support(x, self._loc) & ~np.isnan(values))
+            np.copyto(
+                values, elsewhere, where=self._factor.off_support(x, self._loc) & ~np.isnan(values)
+            )
         return values
 
     def _far_logpdf(self, log_q: Array, far: Any) -> Array:
@@ -72,16 +80,26 @@ class LocationScale(SampledLaw, Continuous):
         """At the chosen points, scaled first so that nothing overflows."""
         factor, shape = self._factor, (*chosen.shape, self._dim)
         x, loc = np.broadcast_to(x, shape)[chosen], np.broadcast_to(self._loc, shape)[chosen]
-        which = np.broadcast_to(np.arange(len(factor.lower)).reshape(factor.batch_shape), chosen.shape)[chosen]
+        which = np.broadcast_to(
+            np.arange(len(factor.lower)).reshape(factor.batch_shape), chosen.shape
+        )[chosen]
         gap = np.where(np.isfinite(x), x / 2 - loc / 2, 0.0)
-        exponents = np.frexp(gap)[1] - np.frexp(np.diagonal(factor.lower, axis1=1, axis2=2)[which])[1]
+        exponents = (
+            np.frexp(gap)[1] - np.frexp(np.diagonal(factor.lower, axis1=1, axis2=2)[which])[1]
+        )
         exponent = np.max(exponents, axis=1, where=gap != 0, initial=0)
         origin = np.zeros((1, self._dim))
-        task = self._density_task(densities.quadratic)._replace(parameters=(origin, factor.lower, which, np.zeros((1, 1)), 1.0))
+        task = self._density_task(densities.quadratic)._replace(
+            parameters=(origin, factor.lower, which, np.zeros((1, 1)), 1.0)
+        )
         with np.errstate(divide="ignore", under="ignore"):
             q = _driver.evaluate(task, np.ldexp(gap, -exponent[:, None]), which.shape)[0]
             log_q = np.log(q) + 2 * math.log(2) * (exponent + 1)
-        return np.where(np.isnan(x).any(axis=1), np.nan, np.where(np.isinf(x).any(axis=1) | np.isnan(q), np.inf, log_q))
+        return np.where(
+            np.isnan(x).any(axis=1),
+            np.nan,
+            np.where(np.isinf(x).any(axis=1) | np.isnan(q), np.inf, log_q),
+        )
 
 
 class Elliptical(LocationScale):
@@ -102,13 +120,17 @@ class Elliptical(LocationScale):
                 values[far] = np.exp(self._log_squared_distance(x, far) / 2)
         return self._on_support(x, values, np.inf)[()]
 
-    def _regress(self, observed: IndexArray, free: IndexArray, values: Array) -> tuple[Array, Split]:
+    def _regress(
+        self, observed: IndexArray, free: IndexArray, values: Array
+    ) -> tuple[Array, Split]:
         """The location of the free components given the observed, and the split behind it."""
         _checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
         split, loc = self._factor.split(observed, free), self._loc[..., observed]
         if split.observed.singular and (stray := split.observed.off_support(values, loc)).any():
             row = _checks.entry("values", _checks.first_index(stray))
-            raise ValueError(f"values must be possible under the singular law, but {row} lies off its support")
+            raise ValueError(
+                f"values must be possible under the singular law, but {row} lies off its support"
+            )
         return self._loc[..., free] + (split.gain @ (values - loc)[..., None])[..., 0], split
 
 
@@ -136,7 +158,9 @@ class MultivariateNormal(Elliptical):
         self._place("mean", mean, DenseFactor.from_covariance("cov", cov), allow_singular)
 
     @classmethod
-    def _from_factor(cls, mean: ArrayLike, factor: DenseFactor, allow_singular: bool = False) -> Self:
+    def _from_factor(
+        cls, mean: ArrayLike, factor: DenseFactor, allow_singular: bool = False
+    ) -> Self:
         law = cls.__new__(cls)
         law._place("mean", mean, factor, allow_singular)
         return law
@@ -174,7 +198,9 @@ class MultivariateNormal(Elliptical):
     def marginal(self, idx: ArrayLike) -> Self:
         """The law of the components `idx`, in that order."""
         kept, _ = _checks.kept_components(idx, self._dim)
-        return self._from_factor(self._loc[..., kept], self._factor.marginal(kept), self._allow_singular)
+        return self._from_factor(
+            self._loc[..., kept], self._factor.marginal(kept), self._allow_singular
+        )
 
     def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
         """The law of the other components, given that those at `idx` equal `values`."""
@@ -192,7 +218,9 @@ class MultivariateNormal(Elliptical):
         return _driver.columns_of(self._batch_shape, self._normal_peak)
 
     def _logpdf(self, x: Array) -> Array:
-        return self._evaluate_logpdf(self._density_task(densities.quadratic, self._peak_rows, -0.5), x)
+        return self._evaluate_logpdf(
+            self._density_task(densities.quadratic, self._peak_rows, -0.5), x
+        )
 
 
 class MultivariateT(Elliptical):
@@ -214,10 +242,14 @@ class MultivariateT(Elliptical):
     array([2., 2.])
     """
 
-    def __init__(self, loc: ArrayLike, shape: ArrayLike, df: ArrayLike, *, allow_singular: bool = False) -> None:
+    def __init__(
+        self, loc: ArrayLike, shape: ArrayLike, df: ArrayLike, *, allow_singular: bool = False
+    ) -> None:
         self._build(loc, DenseFactor.from_covariance("shape", shape), df, allow_singular)
 
-    def _build(self, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool) -> Self:
+    def _build(
+        self, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool
+    ) -> Self:
         self._df = _checks.degrees_of_freedom(df)
         self._place("loc", loc, factor, allow_singular, df=self._df.shape)
         # At this df the chi-square's spread is far below rounding, so it stands in for inf.
@@ -248,8 +280,14 @@ class MultivariateT(Elliptical):
     def cov(self) -> Array:
         """For df <= 2, `var` on the diagonal and NaN off it."""
         varies = self._factor.variances > 0
-        moments = self._second_moments(self._df[..., None, None], self._factor.covariance, np.eye(self._dim, dtype=bool))
-        return self._broadcast(np.where(varies[..., :, None] & varies[..., None, :], moments, 0.0), self._dim, self._dim)
+        moments = self._second_moments(
+            self._df[..., None, None], self._factor.covariance, np.eye(self._dim, dtype=bool)
+        )
+        return self._broadcast(
+            np.where(varies[..., :, None] & varies[..., None, :], moments, 0.0),
+            self._dim,
+            self._dim,
+        )
 
     def marginal(self, idx: ArrayLike) -> Self:
         """The law of the components `idx`, in that order."""
@@ -265,10 +303,14 @@ class MultivariateT(Elliptical):
         if not observed.size:
             return self
         loc, split = self._regress(observed, free, values)
-        distance = MultivariateNormal._from_factor(self._loc[..., observed], split.observed).mahalanobis(values)
+        distance = MultivariateNormal._from_factor(
+            self._loc[..., observed], split.observed
+        ).mahalanobis(values)
         df, finite_df = self._df + split.observed.rank, np.minimum(self._df, LARGEST)
         spread = np.hypot(np.sqrt(finite_df), distance) / np.sqrt(finite_df + split.observed.rank)
-        return self._derived(loc, self._factor.like(spread[..., None, None] * split.residual_root), df)
+        return self._derived(
+            loc, self._factor.like(spread[..., None, None] * split.residual_root), df
+        )
 
     def _sampler(self) -> Task:
         if self._df.size == 1 and self._df.item() == math.inf:
@@ -283,8 +325,12 @@ class MultivariateT(Elliptical):
         return self._evaluate_logpdf(self._density_task(densities.t_logpdf, self._terms), x)
 
     def _far_logpdf(self, log_q: Array, far: Any) -> Array:
-        centre = _driver.evaluate(self._density_task(densities.t_logpdf, self._terms), self._loc, self._batch_shape)[0]
-        peak, df, rank = (np.broadcast_to(term, far.shape)[far] for term in (centre, self._df, self._factor.rank))
+        centre = _driver.evaluate(
+            self._density_task(densities.t_logpdf, self._terms), self._loc, self._batch_shape
+        )[0]
+        peak, df, rank = (
+            np.broadcast_to(term, far.shape)[far] for term in (centre, self._df, self._factor.rank)
+        )
         with np.errstate(all="ignore"):
             values = peak - (df + rank) / 2 * np.logaddexp(0, log_q - np.log(df))
         return np.where(df < np.inf, values, super()._far_logpdf(log_q, far))

@@ -23,14 +23,18 @@ def mvn_pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
     return MultivariateNormal(mean, cov).pdf(x)
 
 
-def mvn_conditional(mean: ArrayLike, cov: ArrayLike, idx: ArrayLike, values: ArrayLike) -> tuple[IndexArray, Array, Array]:
+def mvn_conditional(
+    mean: ArrayLike, cov: ArrayLike, idx: ArrayLike, values: ArrayLike
+) -> tuple[IndexArray, Array, Array]:
     """The free components, and their mean and covariance given that those at `idx` equal `values`."""
     law = MultivariateNormal(mean, cov)
     given = law.conditional(idx, values)
     return _checks.components(idx, law.dim)[1], given.mean, given.cov
 
 
-def mvt_rng(loc: ArrayLike, shape: ArrayLike, df: ArrayLike, size: Size = None, rng: Any = None) -> Array:
+def mvt_rng(
+    loc: ArrayLike, shape: ArrayLike, df: ArrayLike, size: Size = None, rng: Any = None
+) -> Array:
     """Draws from `MultivariateT`."""
     return MultivariateT(loc, shape, df).sample(size, rng=rng)
 
@@ -40,7 +44,9 @@ def mvt_pdf(x: ArrayLike, loc: ArrayLike, shape: ArrayLike, df: ArrayLike) -> Ar
     return MultivariateT(loc, shape, df).pdf(x)
 
 
-def mvskewnorm_rng(loc: ArrayLike, scale: ArrayLike, alpha: ArrayLike, size: Size = None, rng: Any = None) -> Array:
+def mvskewnorm_rng(
+    loc: ArrayLike, scale: ArrayLike, alpha: ArrayLike, size: Size = None, rng: Any = None
+) -> Array:
     """Draws from `MultivariateSkewNormal`."""
     return MultivariateSkewNormal(loc, scale, alpha).sample(size, rng=rng)
 

@@ -48,7 +48,11 @@ class GMRF(SampledLaw, Continuous):
     def __init__(self, precision: Any, mean: ArrayLike | None = None) -> None:
         self._matrix, diagonal = _symmetric.precision(precision)
         self._dim = self._matrix.size
-        self._mean = np.zeros(self._dim) if mean is None else _checks.vectors("mean", mean, self._dim, "precision")
+        self._mean = (
+            np.zeros(self._dim)
+            if mean is None
+            else _checks.vectors("mean", mean, self._dim, "precision")
+        )
         if self._mean.ndim != 1:
             raise ValueError(f"mean must be one vector, but has shape {self._mean.shape}")
         self._factor = BandFactor(self._matrix)

@@ -47,7 +47,9 @@ class MultivariateSkewNormal(LocationScale):
         largest = np.maximum(abs(alpha).max(axis=-1, keepdims=True), 1)
         self._weights = alpha / largest / np.where(factor.scales > 0, factor.scales, np.inf)
         self._noise = np.broadcast_to(1 / largest, (*self._weights.shape[:-1], 1))
-        self._tilt = _driver.rows_of(np.concatenate([self._weights, self._noise], axis=-1), self._batch_shape)
+        self._tilt = _driver.rows_of(
+            np.concatenate([self._weights, self._noise], axis=-1), self._batch_shape
+        )
         return self
 
     def _spread(self, weights: Array, root: Array) -> tuple[Array, Array]:
@@ -99,4 +101,4 @@ class MultivariateSkewNormal(LocationScale):
     def _logpdf(self, x: Array) -> Array:
         peak = _driver.columns_of(self._batch_shape, self._normal_peak)
         task = self._density_task(densities.skew_normal_logpdf, peak, self._tilt)
-        return self._evaluate_logpdf(task, x, "; take a marginal of full rank")
+        return self._evaluate_logpdf(task, x, " for a density; take a marginal of full rank")

@@ -17,7 +17,9 @@ LAYERS = 1024
 
 def show(name: str, meaning: str, values: list[Any]) -> None:
     lines = textwrap.wrap(" ".join(f"{float(value)!r}," for value in values), 96)
-    print(f"\n# {meaning}\n{name} = (", *(f"    {line}" for line in lines), ")  # fmt: skip", sep="\n")
+    print(
+        f"\n# {meaning}\n{name} = (", *(f"    {line}" for line in lines), ")  # fmt: skip", sep="\n"
+    )
 
 
 def emit(name: str, meaning: str, f: Callable[[Any], Any], low: Any, high: Any, terms: int) -> None:
@@ -53,7 +55,9 @@ def stirling_remainder(y: Any) -> Any:
 
 
 def main() -> None:
-    print('"""Polynomials, highest power first, and tables. Written by tools/make_coefficients.py."""')
+    print(
+        '"""Polynomials, highest power first, and tables. Written by tools/make_coefficients.py."""'
+    )
     root = mp.sqrt
     emit(
         "LOG",
@@ -69,7 +73,11 @@ def main() -> None:
     emit("NORMAL_TAIL", meaning, scaled_tail, -1, 1, 26)
     meaning = "a times the remainder of Stirling's formula, in 1 / a^2, for a >= 8"
     emit("STIRLING", meaning, stirling_remainder, 0, mp.mpf(1) / 64, 6)
-    show("ZIGGURAT", "The half-widths of the normal ziggurat's layers, from the base up", ziggurat_widths())
+    show(
+        "ZIGGURAT",
+        "The half-widths of the normal ziggurat's layers, from the base up",
+        ziggurat_widths(),
+    )
 
 
 if __name__ == "__main__":

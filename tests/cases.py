@@ -1,0 +1,101 @@
+"""The table of cases: a row for each law and each path through its kernels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import mvdist as M
+
+import fit
+from support import covariance, shares
+
+
+class Case(NamedTuple):
+    make: Callable
+    test: Callable  # a p-value, from draws and the parameters
+    parameters: tuple
+    wrong: tuple  # slightly different parameters, whose draws the test must reject
+    draws: int = 300_000
+
+    @property
+    def law(self):
+        return self.make(*self.parameters)
+
+
+def normal(dim, draws=300_000):
+    mean, cov = np.arange(dim) - 1.0, covariance(dim)
+    return Case(M.MultivariateNormal, fit.normal, (mean, cov), (mean, cov * 1.04), draws)
+
+
+def student(dim, df, wrong_df):
+    loc, shape = np.arange(dim) - 1.0, covariance(dim)
+    return Case(M.MultivariateT, fit.student, (loc, shape, df), (loc, shape, wrong_df))
+
+
+def skew_normal(alpha):
+    loc, scale, alpha = np.arange(len(alpha)) - 1.0, covariance(len(alpha)), np.array(alpha)
+    return Case(
+        M.MultivariateSkewNormal, fit.skew_normal, (loc, scale, alpha), (loc, scale, alpha + 0.15)
+    )
+
+
+def multinomial(n, p, draws=300_000):
+    """The wrong law moves the first category's mean by 0.03 standard deviations, or 0.15 for few draws."""
+    p = np.array(p)
+    wrong = p.copy()
+    wrong[0] += (0.03 if draws > 100_000 else 0.15) * np.sqrt(p[0] / (1 - p[0]) / n)
+    return Case(M.Multinomial, fit.multinomial, (n, p), (n, wrong / wrong.sum()), draws)
+
+
+def compound(n, alpha, error=1.1):
+    alpha = np.array(alpha)
+    return Case(M.DirichletMultinomial, fit.dirichlet_multinomial, (n, alpha), (n, alpha * error))
+
+
+def dirichlet(alpha):
+    return Case(M.Dirichlet, fit.dirichlet, (np.array(alpha),), (np.array(alpha) * 1.06,), 200_000)
+
+
+def lattice(rows, cols, shuffled=False, draws=50_000):
+    order = (
+        np.random.default_rng(0).permutation(rows * cols) if shuffled else np.arange(rows * cols)
+    )
+    graph, mean = M.grid_adjacency(rows, cols, sparse=True)[order][:, order], np.sin(order)
+    return Case(
+        M.GMRF,
+        fit.field,
+        (M.car_precision(graph, 2, 0.9), mean),
+        (M.car_precision(graph, 2, 0.86), mean),
+        draws,
+    )
+
+
+CASES = {
+    "normal-1": normal(1),
+    "normal-2": normal(2),
+    "normal-7": normal(7),
+    "normal-67": normal(67, 30_000),
+    "t-2": student(2, 5.0, 5.5),
+    "t-9": student(9, 2.0, 2.1),
+    "t-small-df": student(3, 0.6, 0.62),
+    "skew-normal-2": skew_normal([2.0, -1.0]),
+    "skew-normal-5": skew_normal([0.5, 0.0, -1.0, 0.2, 0.3]),
+    "multinomial-trials": multinomial(5, [0.2, 0.5, 0.3]),
+    "multinomial-many-trials": multinomial(150, shares(300), 20_000),
+    "multinomial-small-n": multinomial(20, [0.2, 0.5, 0.3]),
+    "multinomial-inversion": multinomial(5000, [0.003, 0.996, 0.001]),
+    "multinomial-threshold": multinomial(100, [0.21, 0.2, 0.4, 0.19]),
+    "multinomial-btrs": multinomial(10**6, [0.7, 0.1, 0.2]),
+    "multinomial-wide": multinomial(3000, shares(70), 20_000),
+    "dirichlet": dirichlet([1.0, 5.0, 3.0]),
+    "dirichlet-small": dirichlet([0.05, 0.9, 2.0, 0.3]),
+    "dirichlet-wide": dirichlet(70 * shares(37)),
+    "dirichlet-huge": dirichlet([1e6, 3e6, 2.0]),
+    "compound": compound(20, [2.0, 5.0, 3.0]),
+    "compound-small": compound(500, [0.1, 0.02, 0.7, 3.0]),
+    "compound-urn": compound(7, [0.4, 1.0, 0.6]),
+    "compound-long-urn": compound(70, 5 * shares(20)),
+    "gmrf": lattice(8, 8),
+    "gmrf-reordered": lattice(5, 13, shuffled=True),
+}

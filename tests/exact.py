@@ -1,0 +1,61 @@
+"""Log-densities in mpmath, from the plain formulas at a precision that makes them safe."""
+
+import mpmath as mp
+
+precise = mp.workdps(700)
+
+
+def _floats(values):
+    return [mp.mpf(float(value)) for value in values]
+
+
+def _quadratic(x, loc, matrix):
+    """The squared distance and the normal's log-density at its centre. Scaled, for mpmath's pivots."""
+    scales = [mp.sqrt(float(row[i])) for i, row in enumerate(matrix)]
+    unit = mp.matrix(
+        [
+            [float(v) / a / b for v, b in zip(row, scales, strict=True)]
+            for row, a in zip(matrix, scales, strict=True)
+        ]
+    )
+    gap = mp.matrix([(a - b) / s for a, b, s in zip(_floats(x), _floats(loc), scales, strict=True)])
+    peak = -mp.log(mp.det(2 * mp.pi * unit)) / 2 - mp.log(mp.fprod(scales))
+    return (gap.T * mp.lu_solve(unit, gap))[0], peak
+
+
+@precise
+def student(x, loc, shape, df):
+    (q, peak), a, h = _quadratic(x, loc, shape), mp.mpf(df) / 2, mp.mpf(len(x)) / 2
+    return float(
+        peak + mp.loggamma(a + h) - mp.loggamma(a) - h * mp.log(a) - (a + h) * mp.log1p(q / df)
+    )
+
+
+@precise
+def multinomial(x, n, p):
+    total = mp.fsum(_floats(p))
+    terms = (
+        k * mp.log(w / total) - mp.loggamma(k + 1)
+        for k, w in zip(_floats(x), _floats(p), strict=True)
+        if k
+    )
+    return float(mp.loggamma(n + 1) + mp.fsum(terms))
+
+
+@precise
+def dirichlet_multinomial(x, n, alpha):
+    def term(k, a):
+        return mp.loggamma(k + a) - mp.loggamma(a) - mp.loggamma(k + 1)
+
+    each = (term(k, a) for k, a in zip(_floats(x), _floats(alpha), strict=True) if k)
+    return float(mp.fsum(each) - term(mp.mpf(n), mp.fsum(_floats(alpha))))
+
+
+@precise
+def dirichlet(x, alpha):
+    total = mp.fsum(_floats(x))
+    terms = (
+        (a - 1) * mp.log(v / total) - mp.loggamma(a)
+        for v, a in zip(_floats(x), _floats(alpha), strict=True)
+    )
+    return float(mp.loggamma(mp.fsum(_floats(alpha))) + mp.fsum(terms))

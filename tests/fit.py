@@ -1,0 +1,135 @@
+"""Goodness-of-fit tests. Each takes draws and a law's raw parameters, and returns a p-value."""
+
+import numpy as np
+from scipy import special, stats
+
+# A right sampler stays above PASS. A slightly wrong one must fall below REJECT.
+PASS, REJECT = 1e-4, 1e-7
+
+
+def combined(p_values):
+    """Bonferroni."""
+    p_values = list(p_values)
+    return min(1.0, np.min(p_values) * len(p_values))
+
+
+def binned(counts, chances):
+    """Chi-square, which sees tails and ripples, and Kolmogorov's distance, which sees drifts."""
+    total = counts.sum()
+    assert not counts[chances <= 0].any()
+    counts, chances = counts[chances > 0], chances[chances > 0]
+    if len(counts) == 1:
+        return 1.0
+    statistic = ((counts - total * chances) ** 2 / (total * chances)).sum()
+    distance = abs(np.cumsum(counts / total - chances)).max()
+    return combined(
+        [stats.chi2.sf(statistic, len(counts) - 1), stats.kstwobign.sf(distance * total**0.5)]
+    )
+
+
+def _levels(size):
+    """Forty equal bins, and halving ones in each tail down to about 30 draws."""
+    tail = 0.025 / 2.0 ** np.arange(1, max(1, np.log2(size * 0.025 / 30)))
+    return np.sort(np.r_[tail, np.arange(1, 40) / 40, 1 - tail])
+
+
+def against(law, values):
+    """One column against a frozen scipy.stats law, continuous or discrete."""
+    edges = np.unique(law.ppf(_levels(len(values))))
+    edges = edges[(abs(edges) > 1e-300) | (values.dtype.kind == "i")]
+    below = law.cdf(edges)
+    keep = (1 - below) * len(values) > 10
+    counts = np.bincount(np.searchsorted(edges[keep], values), minlength=keep.sum() + 1)
+    return binned(counts, np.diff(np.r_[0, below[keep], 1]))
+
+
+def _directions(dim):
+    return np.vstack([np.eye(dim)[[0, -1]], np.random.default_rng(0).standard_normal((4, dim))])
+
+
+def _squared_radii(gaps, matrix):
+    return (np.linalg.solve(np.linalg.cholesky(matrix), gaps.T) ** 2).sum(axis=0)
+
+
+def student(x, loc, shape, df):
+    dim, gaps = len(loc), x - loc
+    radius = stats.chi2(dim, scale=1 / dim) if df == np.inf else stats.f(dim, df)
+    tests = [against(radius, _squared_radii(gaps, shape) / dim)]
+    tests += [
+        against(stats.t(df, scale=np.sqrt(a @ shape @ a)), gaps @ a) for a in _directions(dim)
+    ]
+    return combined(tests)
+
+
+def normal(x, mean, cov):
+    return student(x, mean, cov, np.inf)
+
+
+def skew_normal(x, loc, scale, alpha):
+    gaps, tilt = x - loc, np.array(alpha) / np.sqrt(np.diag(scale))
+    drift = scale @ tilt / np.sqrt(1 + tilt @ scale @ tilt)
+    tests = [against(stats.chi2(len(loc)), _squared_radii(gaps, scale))]
+    for a in _directions(len(loc)):
+        spread = np.sqrt(a @ scale @ a)
+        delta = a @ drift / spread
+        tests.append(against(stats.skewnorm(delta / np.sqrt(1 - delta**2), scale=spread), gaps @ a))
+    return combined(tests)
+
+
+def field(x, precision, mean=None):
+    dense = precision.toarray() if hasattr(precision, "toarray") else precision
+    return normal(x, np.zeros(len(dense)) if mean is None else mean, np.linalg.inv(dense))
+
+
+def _pools(dim):
+    """Single categories, and random sets of them, whose sums see the dependence."""
+    masks = np.vstack(
+        [np.eye(dim, dtype=bool)[[0, 1, -1]], np.random.default_rng(0).random((4, dim)) < 0.5]
+    )
+    return [mask for mask in np.unique(masks, axis=0) if 0 < mask.sum() < dim]
+
+
+def multinomial(x, n, p):
+    assert (x.sum(axis=1) == n).all()
+    return combined(
+        against(stats.binom(n, np.sum(p, where=pool)), x @ pool) for pool in _pools(len(p))
+    )
+
+
+class _BetaBinomial:
+    """SciPy's has a cdf that sums the pmf afresh for every point."""
+
+    def __init__(self, n, a, b):
+        self.table = np.cumsum(stats.betabinom.pmf(np.arange(n + 1), n, a, b))
+
+    def ppf(self, levels):
+        return np.searchsorted(self.table, levels)
+
+    def cdf(self, counts):
+        return self.table[counts]
+
+
+def dirichlet_multinomial(x, n, alpha):
+    assert (x.sum(axis=1) == n).all()
+    halves = [
+        (pool, np.sum(alpha, where=pool), np.sum(alpha, where=~pool)) for pool in _pools(len(alpha))
+    ]
+    return combined(against(_BetaBinomial(n, a, b), x @ pool) for pool, a, b in halves)
+
+
+def dirichlet(x, alpha):
+    """Each pool's probability transform, from whichever side is the smaller and so the more exact."""
+    np.testing.assert_allclose(x.sum(axis=1), 1, rtol=1e-13)
+    tests = []
+    for pool in _pools(len(alpha)):
+        a, b, share, rest = (
+            np.sum(alpha, where=pool),
+            np.sum(alpha, where=~pool),
+            x @ pool,
+            x @ ~pool,
+        )
+        u = special.betainc(
+            *np.where(share < rest, [[a], [b]], [[b], [a]]), np.minimum(share, rest)
+        )
+        tests.append(against(stats.uniform(), np.where(share < rest, u, 1 - u)))
+    return combined(tests)

@@ -1,0 +1,138 @@
+"""The rejection samplers' bounds, checked without sampling, and their rare branches."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+from numba import njit
+from scipy import stats
+
+import mvdist as M
+from mvdist.kernels import binomial, gamma, normal
+from mvdist.kernels.bits import Stream, uniform
+from mvdist.kernels.coefficients import ZIGGURAT
+from mvdist.kernels.options import inline
+from mvdist.kernels.simd import LANES, as_words, lane_numbers, sqrt, where, words
+from mvdist.kernels.tiles import load, store
+
+import fit
+from support import lanewise
+
+mp.mp.dps = 60
+BINOMIALS = [
+    (40, 0.5),
+    (41, 0.49),
+    (100, 0.2),
+    (10**4, 0.002),
+    (10**4, 0.3),
+    (10**9, 0.5),
+    (2**53, 3e-15),
+    (2**53, 0.41),
+]
+proposal = inline(lambda n, p, u, _: binomial.propose(n, p, u))
+height = inline(lambda n, p, u, _: binomial.hat_height(n, p, u))
+mode_of = inline(lambda n, p, _u, _v: binomial.hat(n, p)[3])
+squeezed = inline(lambda n, p, u, v: where(binomial.surely_accepts(n, p, u, v), 1.0, 0.0))
+estimate = inline(lambda n, p, mode, offset: binomial.log_ratio_bounds(n, p, mode, offset)[0])
+allowance = inline(lambda n, p, mode, offset: binomial.log_ratio_bounds(n, p, mode, offset)[1])
+
+
+def exact_log_ratios(n, p, mode, offsets):
+    def log_mass(k):
+        return k * mp.log(mp.mpf(p) / (1 - mp.mpf(p))) - mp.loggamma(k + 1) - mp.loggamma(n - k + 1)
+
+    unique, inverse = np.unique(offsets, return_inverse=True)
+    return np.array([float(log_mass(mode + int(j)) - log_mass(mode)) for j in unique])[inverse]
+
+
+@pytest.mark.parametrize(("n", "p"), BINOMIALS)
+def test_btrs_bounds_against_the_exact_pmf(n, p):
+    u, mode = np.linspace(0.001, 0.999, 1500), int(lanewise(mode_of, n, p))
+    offsets = lanewise(proposal, n, p, u)
+    inside = (offsets >= -mode) & (offsets <= n - mode)
+    assert not lanewise(squeezed, n, p, u, 0.0)[~inside].any()
+    u, offsets = u[inside], offsets[inside]
+    exact = exact_log_ratios(n, p, mode, offsets)
+    rounding = 1e-13 + 1e-15 * abs(offsets) + 1e-14 * abs(exact)
+
+    acceptance = np.exp(exact) / lanewise(height, n, p, u)
+    assert acceptance.max() <= 1  # the hat covers the law
+    assert not lanewise(squeezed, n, p, u, acceptance).any()  # the squeeze lies under it
+    assert (abs(lanewise(binomial.log_ratio, n, p, mode, offsets) - exact) <= rounding).all()
+    gap = abs(lanewise(estimate, n, p, mode, offsets) - exact)
+    assert (gap <= lanewise(allowance, n, p, mode, offsets) + rounding).all()
+
+
+def test_btrs_hat_is_the_density_of_its_proposals():
+    n, p, step = 2.0**53, 0.3, 1e-4
+    u = np.linspace(0.05, 0.95, 10)
+    slope = (lanewise(proposal, n, p, u + step) - lanewise(proposal, n, p, u - step)) / (2 * step)
+    assert np.ptp(slope * lanewise(height, n, p, u)) < 1e-3 * slope.min()
+
+
+@pytest.mark.parametrize("d", [2 / 3, 1.0, 4.0, 1e4])
+def test_gamma_tests_against_the_exact_acceptance_ratio(d):
+    x = np.linspace(-8, 8, 400)
+    root = [1 + mp.mpf(value) / mp.sqrt(9 * mp.mpf(d)) for value in x]
+    exact = np.array(
+        [
+            float(mp.exp(a * a / 2 + d * (1 - r**3 + 3 * mp.log(r)))) if r > 0 else 0
+            for a, r in zip(x, root, strict=True)
+        ]
+    )
+    quick = inline(
+        lambda d, x, u, _: where(gamma.surely_accepts(x, x / sqrt(9.0 * d), u), 1.0, 0.0)
+    )
+    full = inline(lambda d, x, u, _: where(gamma.accepts(d, x / sqrt(9.0 * d), u), 1.0, 0.0))
+    above = exact * (1 + 1e-9) + 1e-300
+    assert not lanewise(quick, d, x, above).any()
+    assert not lanewise(full, d, x, above).any()
+    assert lanewise(full, d, x, exact * (1 - 1e-9))[exact > 1e-300].all()
+
+
+def test_uniforms_have_52_bits_and_avoid_both_ends():
+    bits = np.array([0, 1 << 12, 2**64 - 1], np.uint64).view(float)
+    found = lanewise(inline(lambda a, b, c, d: uniform(as_words(a))), bits)
+    assert found.tolist() == [2.0**-53, 3 * 2.0**-53, 1 - 2.0**-53]
+
+
+def test_ziggurat_layers_have_equal_areas():
+    widths = [mp.mpf(width) for width in ZIGGURAT]
+    heights = [mp.npdf(width) for width in widths]
+    base = widths[1] * heights[1] + mp.ncdf(-widths[1])
+    areas = [
+        widths[0] * heights[1],
+        *(widths[i] * (heights[i + 1] - heights[i]) for i in range(1, 1024)),
+    ]
+    assert max(abs(area / base - 1) for area in areas) < 1e-11
+
+
+@njit
+def resolved(bits):
+    out = np.empty(len(bits))
+    for i in range(0, len(bits), LANES):
+        word = as_words(load(bits, i))
+        store(out, i, normal.resolve(Stream(1, 2, i, 1), lane_numbers(), words(0), word))
+    return out
+
+
+def test_the_normal_tail_is_exact():
+    x = resolved(np.full(1 << 20, 0xFFFFFFFFFFFFF000, np.uint64))  # the far end of the base layer
+    assert fit.against(stats.truncnorm(ZIGGURAT[1], np.inf), x) > fit.PASS
+    assert fit.against(stats.truncexpon(99, ZIGGURAT[1], 1 / ZIGGURAT[1]), x) < fit.REJECT
+    assert (resolved(np.zeros(64, np.uint64)) < -ZIGGURAT[1]).all()
+
+
+@pytest.mark.parametrize("layer", [1, 500, 1023])
+def test_wedges_accept_the_share_under_the_density(layer):
+    outer, inner = ZIGGURAT[layer : layer + 2]
+    x = (outer + inner) / 2
+    word = int((x / outer + 1) * 2**51) << 12 | layer
+    kept = np.isclose(resolved(np.full(1 << 18, word, np.uint64)), x, rtol=1e-12, atol=0).sum()
+    bottom, middle, top = stats.norm.pdf([outer, x, inner])
+    assert stats.binomtest(int(kept), 1 << 18, (middle - bottom) / (top - bottom)).pvalue > fit.PASS
+
+
+def test_normal_tail_counts():
+    x = M.MultivariateNormal(np.zeros(10), np.eye(10)).sample(2_000_000, rng=1).ravel()
+    assert fit.against(stats.norm(), x) > fit.PASS
+    assert fit.against(stats.norm(), x[abs(x) < 4.4]) < fit.REJECT
