@@ -199,7 +199,7 @@ class DenseFactor:
         if self.reach == 1:
             upper = triangle(self.root[..., np.concatenate([observed, free]), :].mT)
             gain = np.linalg.solve(upper[..., :known, :known], upper[..., :known, known:]).mT
-            return Split(marginal, gain, upper[..., known:, known:].mT)
+            return Split(marginal, np.asarray(gain), upper[..., known:, known:].mT)
         scales = np.where(self.scales > 0, self.scales, 1.0)
         unit, noise = self.root / scales[..., None], math.sqrt(4 * self.dim * EPS)
         gain = unit[..., free, :] @ np.linalg.pinv(unit[..., observed, :], rtol=noise)

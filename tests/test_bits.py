@@ -71,7 +71,7 @@ def test_no_counter_is_used_twice(tmp_path):
             kind = types.CPointer(types.int64)
             return kind(types.int64), lambda c, b, s, a: b.inttoptr(a[0], c.get_value_type(kind))
 
-        @njit
+        @njit(_nrt=True)
         def logging_philox(low, high, key):
             shared = carray(pointer(address), size)
             store(shared, 1 + shared[0], low)
