@@ -3,9 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Peers for the benchmarks. A row is skipped where its peer does not install.
-PEERS := mkl_random
-# These variables would hold OpenBLAS below its best.
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest --benchmark-only
+PEERS := mkl_random "scikit-sparse<0.5"
+# The two variables would hold OpenBLAS below its best. CHOLMOD starts OpenMP threads of its own.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_THREAD_LIMIT=1 $(BIN)/pytest --benchmark-only
 
 .PHONY: test bench grid lint bounds
 
@@ -32,5 +32,6 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.installed
-	for peer in $(PEERS); do $(BIN)/pip install --quiet $$peer || echo "No $$peer here."; done
+	for peer in $(PEERS); do CPATH=/usr/include/suitesparse $(BIN)/pip install --quiet "$$peer" \
+		>/dev/null 2>&1 || echo "Skipping $$peer, which does not install here."; done
 	touch $@

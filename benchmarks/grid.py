@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytest
 from scipy import stats
+from scipy.spatial import Delaunay
 
 import mvdist as M
 
@@ -212,6 +214,72 @@ def densities() -> Iterator[Case]:
             )
 
 
+def _triangulation(nodes: int) -> Any:
+    corners = Delaunay(RNG.random((nodes, 2))).simplices
+    return M.graphs.from_edges(corners.ravel(), corners[:, [1, 2, 0]].ravel())
+
+
+def _masked_lattice(side: int) -> Any:
+    kept = np.flatnonzero(RNG.random(side * side) < 0.8)
+    return M.grid_adjacency(side, side, sparse=True)[kept][:, kept]
+
+
+def _with_hub(side: int) -> Any:
+    i, j = M.grid_adjacency(side, side, sparse=True).nonzero()
+    spokes = np.arange(0, side * side, 3)
+    return M.graphs.from_edges(np.r_[i, spokes], np.r_[j, np.full(len(spokes), side * side)])
+
+
+GRAPHS = {
+    "55x55 lattice": partial(M.grid_adjacency, 55, 55, sparse=True),
+    "300x300 lattice": partial(M.grid_adjacency, 300, 300, sparse=True),
+    "150x150 masked lattice": partial(_masked_lattice, 150),
+    "100x100 lattice with a hub": partial(_with_hub, 100),
+    "Delaunay 3,000": partial(_triangulation, 3000),
+    "Delaunay 50,000": partial(_triangulation, 50_000),
+}
+
+
+def _field(work: str, graph: Callable[[], Any]) -> tuple[Work, Work]:
+    precision = peers.for_cholmod(M.car_precision(graph(), 1.0, 0.9))
+    if work == "variances":
+        return lambda: M.GMRF(precision).var, partial(M.GMRF, precision)
+    cholesky = pytest.importorskip("sksparse.cholmod").cholesky
+    if work == "order and factor":
+        return partial(M.GMRF, precision), partial(cholesky, precision)
+    law, factor = M.GMRF(precision), cholesky(precision)
+    if work == "update":
+        return partial(law.update, precision), partial(factor.cholesky_inplace, precision)
+    size = 1 if work == "one draw" else 64
+    return partial(law.sample, size, rng=RNG), partial(
+        peers.cholmod_draws, factor, law.dim, size, RNG
+    )
+
+
+def fields() -> Iterator[Case]:
+    for name, graph in GRAPHS.items():
+        for work, target in (
+            ("order and factor", 1 / 1.5),
+            ("update", 1 / 1.5),
+            ("one draw", 1),
+            ("64 draws", 4),
+        ):
+            yield Case(f"gmrf {work}, {name}", "CHOLMOD", target, partial(_field, work, graph))
+    million = partial(M.grid_adjacency, 1000, 1000, sparse=True)
+    yield Case(
+        "gmrf order and factor, 1000x1000 lattice",
+        "CHOLMOD",
+        1 / 2,
+        partial(_field, "order and factor", million),
+    )
+    yield Case(
+        "gmrf factor and variances, 300x300 lattice",
+        "our factor",
+        1 / 6,
+        partial(_field, "variances", GRAPHS["300x300 lattice"]),
+    )
+
+
 def _two_threads(law: Any) -> tuple[Work, Work]:
     return partial(law.sample, 10**6, rng=RNG, threads=2), partial(
         law.sample, 10**6, rng=RNG, threads=1
@@ -240,4 +308,4 @@ def system() -> Iterator[Case]:
     yield Case("new process, import and first draw", "SciPy", 1, _new_process)
 
 
-CASES = [*elliptical_draws(), *count_draws(), *densities(), *system()]
+CASES = [*elliptical_draws(), *count_draws(), *densities(), *fields(), *system()]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import linalg, sparse
 
 from timing import best_times
 
@@ -27,3 +27,14 @@ def dense_gmrf(precision: Any, size: int, rng: np.random.Generator) -> Any:
     normals = rng.standard_normal((size, len(precision))).T
     upper = linalg.cholesky(precision)
     return linalg.solve_triangular(upper, normals, overwrite_b=True, check_finite=False).T
+
+
+def for_cholmod(precision: Any) -> Any:
+    """The form that CHOLMOD takes without a copy."""
+    indices = (array.astype(np.int32) for array in (precision.indices, precision.indptr))
+    return sparse.csc_matrix((precision.data, *indices))
+
+
+def cholmod_draws(factor: Any, nodes: int, size: int, rng: np.random.Generator) -> Any:
+    normals = rng.standard_normal((size, nodes)).T
+    return factor.apply_Pt(factor.solve_Lt(normals, use_LDLt_decomposition=False)).T

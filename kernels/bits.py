@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .blocks import Block, Span
 from .elementary import ONE_BITS
 from .options import Seed, inline, subroutine
-from .simd import LANES, Floats, Words, as_floats, as_words, lane_numbers, words
+from .simd import LANES, Floats, Words, as_floats, as_words, lane_numbers
 from .tiles import Tile, read_index
 
 # Purposes. A law with two stages, such as gammas and then binomials, uses FIRST and SECOND.
@@ -30,7 +30,8 @@ class Stream(NamedTuple):
     key: int
     offset: int
     number: int  # of the row in lane 0
-    step: int
+    step: int  # from one lane's row number to the next
+    slot_step: int  # likewise for slots, where the lanes are the runs of one long row
 
 
 @inline
@@ -38,7 +39,7 @@ def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
     """The block's stream. Only 32 bits of each of the four seed words count: MT19937 has no more."""
     key = read_index(seed, 0) << 32 | read_index(seed, 1) & _LOW
     offset = read_index(seed, 2) << 32 | read_index(seed, 3) & _LOW
-    return Stream(key, offset, span[0] + block.row, block.step)
+    return Stream(key, offset, span[0] + block.row, block.step, 0)
 
 
 @inline
@@ -67,19 +68,21 @@ def philox(low: Words, high: Words, key: int) -> tuple[Words, Words]:
 @subroutine
 def words_at(stream: Stream, lanes: Words, slots: Words) -> tuple[Words, Words]:
     """Two words for each of the given lanes of the block, as retries need."""
-    return philox(lanes * stream.step + stream.number, slots + stream.offset, stream.key)
+    slots += lanes * stream.slot_step + stream.offset
+    return philox(lanes * stream.step + stream.number, slots, stream.key)
 
 
 @subroutine
 def _fill_pair(stream: Stream, slot: int, tile: Tile, row: int) -> None:
     numbers = lane_numbers() * stream.step + stream.number
-    slots = words(slot + stream.offset)
+    slots = lane_numbers() * stream.slot_step + (slot + stream.offset)
     second_row = min(row + 1, tile.rows - 1)
     for s in range(tile.strips):
         first, second = philox(numbers, slots, stream.key)
         tile[second_row, s] = second
         tile[row, s] = first
         numbers += LANES * stream.step
+        slots += LANES * stream.slot_step
 
 
 @subroutine

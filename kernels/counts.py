@@ -5,7 +5,7 @@ from .bits import RUN, SECOND, Stream, fill_words, open_stream
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dirichlet import fill_weights
 from .elementary import SIGN_BIT, to_words
-from .options import Matrix, OutCounts, OutStack, Seed, kernel, subroutine
+from .options import Matrix, OutStack, OutTable, Seed, kernel, subroutine
 from .simd import as_words, where
 from .tiles import Tile, part, tile_of
 
@@ -67,7 +67,7 @@ def draw_multinomial(
     span: Span,
     scratch: OutStack,
     seed: Seed,
-    out: OutCounts,
+    out: OutTable,
     n: Matrix,
     per_binomial: int,
     p: Matrix,
@@ -88,7 +88,7 @@ def draw_multinomial(
 
 @kernel
 def draw_dirichlet_multinomial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutCounts,
+    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
     n: Matrix, per_binomial: int, alpha: Matrix, any_small: bool,
 ) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)

@@ -34,7 +34,8 @@ OutVector = Annotated[NDArray[np.float64], types.float64[::1]]
 OutMatrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 OutStack = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 OutIndices = Annotated[NDArray[np.int64], types.int64[::1]]
-OutCounts = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+Table = Annotated[NDArray[np.int64], _input(types.int64, 2)]
+OutTable = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # Kernels allocate nothing, so they need no reference counting (`_nrt`), in or out of hot loops.
@@ -60,10 +61,14 @@ def kernel(function: Function) -> Function:
     )
 
 
+def numba_type(annotation: Any) -> types.Type:
+    return _SCALARS.get(annotation) or annotation.__metadata__[0]
+
+
 def _compile(entry: Any) -> Any:
     """Return a kernel, loaded from the disk cache or compiled for its annotations on first use."""
     parameters = inspect.signature(entry.py_func).parameters.values()
-    signature = [_SCALARS.get(p.annotation) or p.annotation.__metadata__[0] for p in parameters]
+    signature = [numba_type(parameter.annotation) for parameter in parameters]
     with global_compiler_lock:
         if tuple(signature) not in entry.overloads:
             with contextlib.suppress(RuntimeError):  # nowhere writable: compile in every process

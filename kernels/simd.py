@@ -200,7 +200,9 @@ def to_floats(_: Any, x: Any) -> Any:
 
 @intrinsic
 def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
-    """x * y + z, rounded once."""
+    """x * y + z, rounded once. Three scalars give a scalar."""
+    if not _vector_among([x, y, z]):
+        return _operation(types.float64, [x, y, z], [types.float64] * 3, _B.fma)
     return _operation(FLOATS, [x, y, z], [FLOATS] * 3, _llvm("fma"))
 
 

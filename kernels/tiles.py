@@ -28,8 +28,9 @@ _CACHE_LINE = 64
 
 
 class TileType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(f"tile{LANES}")
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.item = lanes, FLOATS if lanes > 1 else types.float64
+        super().__init__(f"tile{lanes}")
 
 
 @register_model(TileType)
@@ -39,7 +40,7 @@ class _TileModel(models.StructModel):
         super().__init__(manager, tile, [("data", types.CPointer(types.float64)), *counts])
 
 
-TILE = TileType()
+TILE, COLUMN = TileType(LANES), TileType(1)
 for _name in ("rows", "strips", "size"):  # size counts vectors
     make_attribute_wrapper(TileType, _name, _name)
 
@@ -59,9 +60,9 @@ class _Memory:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self.context, self.builder = context, builder
-        if kind == TILE:
+        if isinstance(kind, TileType):
             tile = _fields(context, builder, value)
-            self.data, self.length = tile.data, builder.mul(tile.size, INT64(LANES))
+            self.data, self.length = tile.data, builder.mul(tile.size, INT64(kind.lanes))
         else:
             assert kind.layout == "C"
             assert kind.dtype.bitwidth == 64
@@ -116,29 +117,35 @@ def _vector_offset(context: Any, builder: Any, signature: Any, args: Any) -> Any
     if isinstance(kind, types.BaseTuple):
         row, strip = cgutils.unpack_tuple(builder, index)
         index = builder.add(builder.mul(row, _fields(context, builder, args[0]).strips), strip)
-    return builder.mul(index, INT64(LANES))
+    return builder.mul(index, INT64(signature.args[0].lanes))
 
 
-type_callable(operator.getitem)(lambda _: lambda tile, index: FLOATS if tile == TILE else None)
-type_callable(operator.setitem)(
-    lambda _: lambda tile, index, x: types.none if tile == TILE else None
-)
+@type_callable(operator.getitem)
+def _type_reading(_: Any) -> Any:
+    return lambda tile, index: tile.item if isinstance(tile, TileType) else None
+
+
+@type_callable(operator.setitem)
+def _type_writing(_: Any) -> Any:
+    return lambda tile, index, x: types.none if isinstance(tile, TileType) else None
 
 
 @lower_builtin(operator.getitem, TileType, types.Any)
-def _read_vector(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    memory = _Memory(context, builder, TILE, args[0])
-    return memory.load(_vector_offset(context, builder, signature, args), LANES)
+def _read_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    tile, offset = signature.args[0], _vector_offset(context, builder, signature, args)
+    item = _Memory(context, builder, tile, args[0]).load(offset, tile.lanes)
+    return builder.bitcast(item, context.get_value_type(tile.item))
 
 
 @lower_builtin(operator.setitem, TileType, types.Any, types.Any)
-def _write_vector(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = WORDS if signature.args[2] == WORDS else FLOATS
-    vector = builder.bitcast(
-        convert(context, builder, args[2], signature.args[2], kind), FLOATS.llvm
+def _write_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    tile, _, given = signature.args
+    item = convert(context, builder, args[2], given, WORDS if given == WORDS else tile.item)
+    offset, bits = (
+        _vector_offset(context, builder, signature, args),
+        ir.VectorType(DOUBLE, tile.lanes),
     )
-    memory = _Memory(context, builder, TILE, args[0])
-    memory.store(_vector_offset(context, builder, signature, args), vector)
+    _Memory(context, builder, tile, args[0]).store(offset, builder.bitcast(item, bits))
     return context.get_dummy_value()
 
 
@@ -150,6 +157,19 @@ def _access(result: Any, given: list[Any], emit: Any) -> Any:
         return context.get_dummy_value() if value is None else value
 
     return result(*given), generate
+
+
+@intrinsic
+def column_of(_: Any, memory: Any, offset: Any, rows: Any) -> Any:
+    """`rows` floats from a flat offset on, as a tile of scalars, so that a pass can serve one draw."""
+
+    def emit(builder: Any, memory: _Memory, offset: Any, rows: Any) -> Any:
+        memory.address(builder.sub(builder.add(offset, rows), INT64(1)), 1)  # checks the bounds
+        return _new_tile(
+            memory.context, builder, builder.gep(memory.data, [offset]), rows, INT64(1)
+        )
+
+    return _access(COLUMN, [memory, types.int64, types.int64], emit)
 
 
 @intrinsic

@@ -11,9 +11,9 @@ from .elementary import to_words
 from .options import (
     Indices,
     Matrix,
-    OutCounts,
     OutIndices,
     OutStack,
+    OutTable,
     OutVector,
     Seed,
     kernel,
@@ -78,7 +78,7 @@ def _repeat_earlier(
 
 
 @subroutine
-def _tally(n: Matrix, first: int, categories: Tile, block: Block, out: OutCounts) -> None:
+def _tally(n: Matrix, first: int, categories: Tile, block: Block, out: OutTable) -> None:
     dim, width = out.shape[1], categories.strips * LANES
     for i in range(block.used):
         row = block.row + i * block.step
@@ -93,7 +93,7 @@ def _tally(n: Matrix, first: int, categories: Tile, block: Block, out: OutCounts
 
 @kernel
 def draw_by_trial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutCounts,
+    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
     n: Matrix, largest_n: int, table: Indices, bits: int, total_alpha: float,
 ) -> None:  # fmt: skip
     """`total_alpha` is 0 for the multinomial, whose trials never repeat."""

@@ -1,5 +1,7 @@
 """Fast, exact, reproducible sampling from multivariate distributions."""
 
+from . import graphs
+from .car import CAR, ICAR, car_precision
 from .copulas import GaussianCopula
 from .counts import DirichletMultinomial, Multinomial
 from .dirichlet import Dirichlet
@@ -19,11 +21,13 @@ from .functions import (
     mvt_rng,
 )
 from .gmrf import GMRF
-from .graphs import car_precision, grid_adjacency
+from .graphs import grid_adjacency
 from .skew_normal import MultivariateSkewNormal
 
 __all__ = [
+    "CAR",
     "GMRF",
+    "ICAR",
     "Dirichlet",
     "DirichletMultinomial",
     "GaussianCopula",
@@ -35,6 +39,7 @@ __all__ = [
     "dirmult_pmf",
     "dirmult_rng",
     "gmrf_rng",
+    "graphs",
     "grid_adjacency",
     "multinomial_pmf",
     "multinomial_rng",

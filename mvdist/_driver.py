@@ -21,6 +21,7 @@ _WIDEST_BLOCK = 256  # rows; wider blocks save no more overhead
 _SHORTEST_PIECE, _LONGEST_PIECE = 100_000, 10_000_000
 _PIECES_A_THREAD = 4  # so that a thread that starts late or runs slowly holds nobody up
 _MOST_ROWS = 2**63 - 1  # rows are numbered in an int64
+_FEW_DRAWS = 3  # a strip of long rows costs about as much as this many drawn one by one
 _NO_SOURCES = np.empty(0, np.int64)
 
 
@@ -33,6 +34,7 @@ class Task(NamedTuple):
     cost: float  # rough nanoseconds a row, on a fast core
     width: int = LANES  # rows a block should have even if they overflow the L1 cache
     by_member: bool = False  # whether it is much faster when all lanes share their parameters
+    one_by_one: "Task | None" = None  # the same draws without lanes, for a call of very few
 
 
 def rows_of(parameter: Array, batch_shape: Shape) -> Array:
@@ -132,6 +134,8 @@ def sample(
         np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
     )
     seed = take_seed(rng)
+    if task.one_by_one and draws <= _FEW_DRAWS:
+        task = task.one_by_one
     if draws and batch:
         _run(
             task,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks
+from . import _checks, _memory
 from ._checks import Array
 from .kernels import checks, count_density
 from .kernels.options import compiled
@@ -65,6 +65,9 @@ def trial_variances(weights: Array, sums: Array) -> Array:
 
 def trial_covariance(weights: Array, sums: Array) -> Array:
     """diag(p) - p p'."""
+    _memory.require(
+        2 * weights.size * weights.shape[-1], "the dense covariance", "; var gives its diagonal"
+    )
     shares = weights / sums[..., None]
     covariance = -shares[..., :, None] * shares[..., None, :]
     diagonal = np.arange(shares.shape[-1])

@@ -24,13 +24,20 @@ class Compressed(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, name: str, value: Any) -> Self:
-        matrix = value if is_sparse(value) else _checks.numbers(name, value)
+    def of(cls, name: str, value: Any, *, either_way: bool = False) -> Self:
+        """`either_way` allows the transpose, where that is quicker to get."""
+        matrix: Any = value if is_sparse(value) else _checks.numbers(name, value)
         _checks.square(name, matrix.shape)
         if matrix.ndim != 2:
             raise ValueError(f"{name} must be one matrix, not a stack of shape {matrix.shape}")
+        if is_sparse(matrix) and matrix.dtype.kind not in "fiub":
+            raise TypeError(f"{name} must hold real numbers, not {matrix.dtype}")
         if is_sparse(matrix):
-            result = cls._of_sparse(name, matrix)
+            if matrix.format == "csr" or (matrix.format == "csc" and either_way):
+                result = cls._copy(matrix)
+                if result.size == matrix.shape[0] and compiled(patterns.is_canonical)(*result):
+                    return result
+            result = cls._tidied(name, matrix)
         else:
             rows, columns = np.divmod(np.flatnonzero(matrix != 0), len(matrix))
             starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
@@ -39,9 +46,15 @@ class Compressed(NamedTuple):
         return result
 
     @classmethod
-    def _of_sparse(cls, name: str, matrix: Any) -> Self:
-        if matrix.dtype.kind not in "fiub":
-            raise TypeError(f"{name} must hold real numbers, not {matrix.dtype}")
+    def _copy(cls, matrix: Any) -> Self:
+        return cls(
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int64),
+            matrix.data.astype(np.float64),
+        )
+
+    @classmethod
+    def _tidied(cls, name: str, matrix: Any) -> Self:
         if hasattr(matrix, "check_format"):  # SciPy's own routines trust the indices, too
             matrix = matrix.copy()
             try:
@@ -51,11 +64,7 @@ class Compressed(NamedTuple):
         matrix = matrix.tocsr().astype(np.float64, copy=False)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        return cls(
-            matrix.indptr.astype(np.int64),
-            matrix.indices.astype(np.int64),
-            np.ascontiguousarray(matrix.data),
-        )
+        return cls._copy(matrix)
 
     @property
     def size(self) -> int:
@@ -65,10 +74,15 @@ class Compressed(NamedTuple):
     def rows(self) -> IndexArray:
         return np.repeat(np.arange(self.size), np.diff(self.starts))
 
-    def diagonal(self) -> Array:
-        diagonal, on_diagonal = np.zeros(self.size), self.rows == self.columns
-        diagonal[self.columns[on_diagonal]] = self.values[on_diagonal]
-        return diagonal
+    def has_pattern_of(self, other: Self) -> bool:
+        return np.array_equal(self.starts, other.starts) and np.array_equal(
+            self.columns, other.columns
+        )
+
+    def with_doubled_diagonal(self, nodes: IndexArray) -> Self:
+        values = self.values.copy()
+        values[np.flatnonzero(self.rows == self.columns)[nodes]] *= 2
+        return self._replace(values=values)
 
     def transposed_values(self) -> Array:
         """For the entry at (i, j), the value at (j, i)."""
@@ -103,18 +117,27 @@ class Compressed(NamedTuple):
         return self.of(name, half + half.T)
 
 
-def precision(value: Any) -> tuple[Compressed, Array]:
-    """A symmetric precision matrix, and its positive diagonal."""
-    matrix = Compressed.of("precision", value)
-    diagonal, mirrored = matrix.diagonal(), matrix.transposed_values()
-    if (diagonal <= 0).any():
-        i = int(np.argmax(diagonal <= 0))
+class Precision(NamedTuple):
+    """A symmetric matrix with a positive diagonal."""
+
+    matrix: Compressed
+    diagonal: Array
+    dominance: float  # a lower bound on its eigenvalues at unit diagonal
+
+
+def precision(value: Any) -> Precision:
+    matrix = Compressed.of("precision", value, either_way=True)
+    if not np.array_equal(matrix.values, matrix.transposed_values()):
+        matrix = Compressed.of("precision", value)
+        scales = np.sqrt(abs(matrix.to_scipy().diagonal()))
+        matrix = matrix.symmetrised(
+            "precision", matrix.transposed_values(), scales[matrix.rows] * scales[matrix.columns]
+        )
+    diagonal = np.zeros(matrix.size)
+    dominance = compiled(patterns.dominance)(*matrix, diagonal)
+    if diagonal.min() <= 0:
+        i = int(np.argmin(diagonal))
         raise ValueError(
             f"precision must be positive definite, but precision[{i}, {i}] is {diagonal[i]}"
         )
-    if not np.array_equal(matrix.values, mirrored):
-        scales = np.sqrt(diagonal)
-        matrix = matrix.symmetrised(
-            "precision", mirrored, scales[matrix.rows] * scales[matrix.columns]
-        )
-    return matrix, diagonal
+    return Precision(matrix, diagonal, dominance)

@@ -1,35 +1,34 @@
-"""Gaussian Markov random fields."""
+"""Gaussian Markov random fields (Rue and Held 2005, chapter 2)."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks, _driver, _symmetric
-from ._band import BandFactor
+from . import _checks, _driver, _memory, _symmetric
 from ._checks import Array
+from ._constraints import Groups, Planes
 from ._driver import Task
+from ._field import Field
 from ._law import Continuous, SampledLaw
 from .kernels import gmrf
 from .kernels.special import HALF_LOG_2PI
 
-# An eigenvalue, at unit diagonal, that rounding alone could have lifted from zero.
-_SINGULAR_BELOW = 1e-14
+_NO_CORRECTIONS = (np.zeros(1, np.int64), np.empty(0, np.int64), np.empty((0, 2)))
 
 
-def _is_definite(factor: BandFactor, diagonal: Array) -> bool:
-    """Cholesky can succeed on a singular matrix by rounding; a step of inverse iteration tells."""
-    if not factor.definite:
-        return False
-    scales = np.sqrt(diagonal)
-    probe = 1 + np.cos(np.arange(len(diagonal)) ** 2)  # irregular, so no null vector misses it
-    with np.errstate(all="ignore"):
-        image = factor.solve((scales * probe)[None])[0] * scales
-        return bool((image * probe).sum() > _SINGULAR_BELOW * (image * image).sum())
+def _vector(name: str, value: ArrayLike, dim: int) -> Array:
+    vector = _checks.vectors(name, value, dim, "the field")
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must be one vector, but has shape {vector.shape}")
+    return vector
 
 
 class GMRF(SampledLaw, Continuous):
     """The normal law with a sparse precision Q, whose zeros are conditional independences.
+
+    It factors Q within a band if some order makes that narrow, and otherwise under a
+    fill-reducing order.
 
     Parameters
     ----------
@@ -41,28 +40,105 @@ class GMRF(SampledLaw, Continuous):
     Examples
     --------
     >>> from mvdist import car_precision, grid_adjacency
-    >>> GMRF(car_precision(grid_adjacency(8, 8), tau=1.0, rho=0.9)).sample(10, rng=1).shape
-    (10, 64)
+    >>> field = GMRF(car_precision(grid_adjacency(8, 8, sparse=True), tau=1.0, rho=0.9))
+    >>> field.constrain(np.ones(64), 3).sample(2, rng=1).sum(axis=1).round(9)
+    array([3., 3.])
     """
 
     def __init__(self, precision: Any, mean: ArrayLike | None = None) -> None:
-        self._matrix, diagonal = _symmetric.precision(precision)
-        self._dim = self._matrix.size
-        self._mean = (
-            np.zeros(self._dim)
-            if mean is None
-            else _checks.vectors("mean", mean, self._dim, "precision")
+        checked = _symmetric.precision(precision)
+        centre = None if mean is None else _vector("mean", mean, checked.matrix.size)
+        self._build(Field(checked), centre)
+
+    def _build(
+        self, field: Field, centre: Array | None = None, planes: Planes | None = None
+    ) -> Self:
+        """`centre` is the mean before kriging, and `planes` are orthonormal constraints to impose by it."""
+        self._field, self._dim = field, field.matrix.size
+        self._centre = self._mean = np.zeros(self._dim) if centre is None else centre
+        self._planes = rows, targets = planes or Planes(np.empty((0, self._dim)), np.empty(0))
+        self._plane_cov, self._gains = np.empty((0, 0)), rows
+        if len(rows):
+            cross = field.solve(rows.copy())
+            self._plane_cov = cross @ rows.T
+            self._gains = np.asarray(np.linalg.solve(self._plane_cov, cross), order="C")
+            self._mean = self._centre + (targets - rows @ self._centre) @ self._gains
+        return self
+
+    @staticmethod
+    def _of(field: Field, centre: Array, planes: Planes | None = None) -> "GMRF":
+        return GMRF.__new__(GMRF)._build(field, centre, planes)
+
+    @staticmethod
+    def from_canonical(b: ArrayLike, precision: Any) -> "GMRF":
+        """The field with the given precision whose mean solves ``precision @ mean = b``."""
+        field = Field(_symmetric.precision(precision))
+        return GMRF._of(field, field.solve(_vector("b", b, field.matrix.size)))
+
+    def update(self, precision: Any, *, b: ArrayLike | None = None) -> "GMRF":
+        """A field with another precision, and this one's constraints.
+
+        If its pattern is the same, the order and the symbolic analysis are reused. Before
+        constraints, the mean solves ``precision @ mean = b``; without `b` it stays as it is.
+        """
+        checked, groups, planes = _symmetric.precision(precision), self._field.groups, self._planes
+        if checked.matrix.size != self._dim:
+            raise ValueError(
+                f"precision must have {self._dim} rows like the field, but has {checked.matrix.size}"
+            )
+        if groups:
+            groups, rows = groups.split(groups.proper_nodes(checked.matrix, checked.diagonal))
+            planes = planes.joined(rows, np.zeros(len(rows))).reduced(groups)
+        field = Field(checked, groups, like=self._field)
+        return self._of(
+            field, self._centre if b is None else field.solve(_vector("b", b, self._dim)), planes
         )
-        if self._mean.ndim != 1:
-            raise ValueError(f"mean must be one vector, but has shape {self._mean.shape}")
-        self._factor = BandFactor(self._matrix)
-        if not _is_definite(self._factor, diagonal):
-            raise ValueError("precision must be positive definite, but is singular or indefinite")
+
+    def constrain(self, A: Any, e: ArrayLike) -> "GMRF":
+        """The field given ``A @ x = e``, by kriging. Each row of A costs a solve and a dense vector.
+
+        The density is that on the constraints' plane, and ``-inf`` off it.
+        """
+        if _symmetric.is_sparse(A):
+            _memory.require(8 * A.shape[0] * self._dim, "imposing A")
+            A = A.toarray()
+        rows, targets = (
+            np.atleast_2d(_checks.vectors("A", A, self._dim, "the field")),
+            _checks.finite("e", e),
+        )
+        if rows.ndim != 2 or targets.shape not in ((), rows.shape[:1]):
+            shapes = f"{rows.shape} and {targets.shape}"
+            raise ValueError(
+                f"A must have a row for each entry of e, but they have shapes {shapes}"
+            )
+        joined = self._planes.joined(rows, np.broadcast_to(targets, len(rows)))
+        planes = joined.reduced(self._field.groups)
+        if len(planes.rows) < len(joined.rows):
+            raise ValueError(
+                "the rows of A must be linearly independent of each other and of the field's own "
+                f"constraints, but its {len(rows)} add the rank {len(planes.rows) - len(self._planes.rows)}"
+            )
+        return self._of(self._field, self._centre, planes)
+
+    def conditional(self, idx: ArrayLike, values: ArrayLike) -> "GMRF":
+        """The field on the other nodes, given that those at `idx` equal `values`."""
+        observed, free, values = _checks.observation(idx, values, self._dim)
+        if values.ndim != 1:
+            raise ValueError(f"values must be one vector, but has shape {values.shape}")
+        groups, planes = self._field.groups, self._planes
+        if groups:
+            groups, rows = groups.split(np.isin(np.arange(self._dim), observed))
+            groups, planes = Groups(groups.labels[free]), planes.joined(rows, np.zeros(len(rows)))
+        planes = planes.given(observed, free, values, groups)
+        free_rows = self._field.matrix.to_scipy()[free]
+        field = Field(_symmetric.precision(free_rows[:, free]), groups)
+        pull = free_rows[:, observed] @ (values - self._centre[observed])
+        return self._of(field, self._centre[free] - field.solve(pull), planes)
 
     @property
     def logdet(self) -> float:
-        """The log-determinant of the precision."""
-        return self._factor.logdet
+        """The log-determinant of the precision; with constraints, of its part within their plane."""
+        return self._field.logdet + float(np.linalg.slogdet(self._plane_cov)[1])
 
     @property
     def mean(self) -> Array:
@@ -70,17 +146,49 @@ class GMRF(SampledLaw, Continuous):
 
     @property
     def var(self) -> Array:
-        return self._factor.variances()
+        """By selected inversion, in about the time of the factorisation."""
+        explained = (self._gains * (self._plane_cov @ self._gains)).sum(axis=0)
+        return np.maximum(self._field.variances - explained, 0)
 
     @property
     def cov(self) -> Array:
         """The dense covariance. Nothing else needs memory of this size."""
-        return self._factor.solve(np.eye(self._dim))
+        _memory.require(2 * self._dim**2, "the dense covariance", "; var gives its diagonal")
+        covariance = self._field.solve(np.eye(self._dim))
+        covariance -= self._gains.T @ (self._plane_cov @ self._gains)
+        covariance += covariance.T
+        covariance /= 2
+        return covariance
+
+    def _corrections(self) -> gmrf.Corrections:
+        """Centring each group, and then kriging, as the kernels take them."""
+        groups, rows = self._field.groups, self._planes.rows
+        if not (groups or len(rows)):
+            return _NO_CORRECTIONS
+        nodes = np.r_[groups.nodes, np.tile(np.arange(self._dim), len(rows))]
+        starts = np.r_[groups.firsts, len(groups.nodes) + self._dim * np.arange(len(rows) + 1)]
+        forms, gains = (
+            np.r_[np.ones(len(groups.nodes)), rows.ravel()],
+            np.r_[groups.shares, self._gains.ravel()],
+        )
+        return starts, self._field.factor.position[nodes], np.column_stack([forms, gains])
 
     def _sampler(self) -> Task:
-        return self._factor.sampler(self._mean)
+        return self._field.factor.sampler(self._mean, self._corrections())
 
     def _logpdf(self, x: Array) -> Array:
-        parameters = (self._mean, *self._matrix, self.logdet / 2 - self._dim * HALF_LOG_2PI)
-        task = Task(gmrf.logpdf, parameters, gmrf.scratch_rows(self._dim), len(self._matrix.values))
-        return _driver.evaluate(task, x, ())[0]
+        matrix, groups, planes = self._field.matrix, self._field.groups, self._planes
+        peak = self.logdet / 2 - (self._dim - len(groups) - len(planes.rows)) * HALF_LOG_2PI
+        task = Task(
+            gmrf.logpdf,
+            (self._mean, *matrix, peak),
+            gmrf.scratch_rows(self._dim),
+            len(matrix.values),
+        )
+        values = _driver.evaluate(task, x, ())[0]
+        if groups or len(planes.rows):
+            spreads = np.sqrt(self._plane_cov.diagonal()) + abs(planes.rows) @ abs(self._centre)
+            with np.errstate(invalid="ignore", over="ignore"):
+                missed = groups.missed_by(x) | planes.missed_by(x, spreads)
+            np.copyto(values, -np.inf, where=missed & ~np.isnan(values))
+        return values

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import Delaunay
 
 import mvdist as M
 
@@ -71,6 +72,29 @@ def lattice(rows, cols, shuffled=False, draws=50_000):
     )
 
 
+def irregular(nodes, weighted=False):
+    """Two triangulations, a hub that joins part of one, a lone edge and two islands, shuffled."""
+    rng, half = np.random.default_rng(nodes), (nodes - 5) // 2
+    corners = np.vstack([Delaunay(rng.random((half, 2))).simplices + first for first in (0, half)])
+    i = np.r_[corners.ravel(), np.arange(half * 3 // 4), 2 * half + 1]
+    j = np.r_[corners[:, [1, 2, 0]].ravel(), np.full(half * 3 // 4, 2 * half), 2 * half + 2]
+    label = rng.permutation(nodes)
+    graph = M.graphs.from_edges(label[i], label[j], nodes)
+    if weighted:
+        graph.data[:] = 10 ** rng.uniform(-2, 2, graph.nnz)
+    return (graph + graph.T) / 2
+
+
+def on_its_plane(x, W, tau):
+    laplacian = M.car_precision(W, tau, 1.0).toarray()
+    values, vectors = np.linalg.eigh(laplacian)
+    np.testing.assert_allclose(x @ vectors[:, values < 1e-9], 0, atol=1e-9)
+    return fit.normal(
+        x @ vectors[:, values > 1e-9], 0 * values[values > 1e-9], np.diag(1 / values[values > 1e-9])
+    )
+
+
+GRAPH = irregular(121)
 CASES = {
     "normal-1": normal(1),
     "normal-2": normal(2),
@@ -98,4 +122,12 @@ CASES = {
     "compound-long-urn": compound(70, 5 * shares(20)),
     "gmrf": lattice(8, 8),
     "gmrf-reordered": lattice(5, 13, shuffled=True),
+    "car-sparse": Case(
+        M.CAR,
+        lambda x, *car: fit.field(x, M.car_precision(*car)),
+        (GRAPH, 2.0, 0.9),
+        (GRAPH, 2.0, 0.85),
+        30_000,
+    ),
+    "icar": Case(M.ICAR, on_its_plane, (GRAPH, 2.0), (GRAPH, 2.03), 30_000),
 }

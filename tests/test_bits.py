@@ -37,7 +37,7 @@ def test_philox_known_answers(counter, key, answer):
 @njit
 def words_of_lane(scratch, number):
     tile = tile_of(scratch)
-    fill_words(Stream(77, 1000, 5, 1), 0, tile)
+    fill_words(Stream(77, 1000, 5, 1, 0), 0, tile)
     return [read_index(tile, k * tile.strips * LANES + number) for k in range(tile.rows)]
 
 

@@ -39,16 +39,32 @@ def quantile(u):
     return root if u < 0.5 else -root
 
 
-@pytest.mark.parametrize(("function", "exact", "x", "floor", "ulps"), [
-    (elementary.log, mp.log, np.r_[WIDE, 1 + NEAR_ZERO, MODERATE], 0, 3),
-    (elementary.log_any, mp.log, np.r_[WIDE, 5e-324, 1e-310], 0, 3),
-    (elementary.log1p, mp.log1p, np.r_[WIDE, NEAR_ZERO, MODERATE], 0, 3),
-    (elementary.exp, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO, -744, -720, 709.7], 0, 2),
-    (elementary.exp_moderate, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO], 0, 2),
-    (special.log_gamma, mp.loggamma, np.r_[WIDE[WIDE < 1e300], MODERATE], 16, 4),
-    (special.log_normal_cdf, lambda x: mp.log(mp.ncdf(x)), np.r_[MODERATE - 20, NEAR_ZERO, -1e5], 1, 4),
-    (special.normal_quantile, quantile, np.r_[MODERATE[:100] / 40, WIDE[WIDE < 0.5][:100], 5e-324, 1 - 2.0**-53], 0, 8),
-], ids=lambda value: getattr(value, "__name__", ""))  # fmt: skip
+@pytest.mark.parametrize(
+    ("function", "exact", "x", "floor", "ulps"),
+    [
+        (elementary.log, mp.log, np.r_[WIDE, 1 + NEAR_ZERO, MODERATE], 0, 3),
+        (elementary.log_any, mp.log, np.r_[WIDE, 5e-324, 1e-310], 0, 3),
+        (elementary.log1p, mp.log1p, np.r_[WIDE, NEAR_ZERO, MODERATE], 0, 3),
+        (elementary.exp, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO, -744, -720, 709.7], 0, 2),
+        (elementary.exp_moderate, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO], 0, 2),
+        (special.log_gamma, mp.loggamma, np.r_[WIDE[WIDE < 1e300], MODERATE], 16, 4),
+        (
+            special.log_normal_cdf,
+            lambda x: mp.log(mp.ncdf(x)),
+            np.r_[MODERATE - 20, NEAR_ZERO, -1e5],
+            1,
+            4,
+        ),
+        (
+            special.normal_quantile,
+            quantile,
+            np.r_[MODERATE[:100] / 40, WIDE[WIDE < 0.5][:100], 5e-324, 1 - 2.0**-53],
+            0,
+            8,
+        ),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
 def test_error_in_ulps(function, exact, x, floor, ulps):
     assert errors(function, exact, x, floor) <= ulps
 

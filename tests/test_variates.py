@@ -111,7 +111,7 @@ def resolved(bits):
     out = np.empty(len(bits))
     for i in range(0, len(bits), LANES):
         word = as_words(load(bits, i))
-        store(out, i, normal.resolve(Stream(1, 2, i, 1), lane_numbers(), words(0), word))
+        store(out, i, normal.resolve(Stream(1, 2, i, 1, 0), lane_numbers(), words(0), word))
     return out
 
 

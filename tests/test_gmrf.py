@@ -1,0 +1,313 @@
+"""Fields against dense algebra."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg, sparse, stats
+
+import mvdist as M
+from mvdist import _analysis, _memory, _sparse
+from mvdist.graphs import from_edges
+
+import fit
+from cases import irregular
+from support import assert_close_logs, covariance
+
+
+def car(graph):
+    return M.car_precision(graph, 1.5, 0.95)
+
+
+def ring(nodes):
+    return from_edges(np.arange(nodes), np.roll(np.arange(nodes), 1))
+
+
+def shuffled(graph):
+    order = np.random.default_rng(0).permutation(graph.shape[0])
+    return graph[order][:, order]
+
+
+PRECISIONS = {
+    "one node": sparse.csr_array([[2.0]]),
+    "diagonal": sparse.diags_array(np.arange(1.0, 259)),
+    "shuffled strip": car(shuffled(M.grid_adjacency(4, 129, sparse=True))),
+    "torus": car(M.grid_adjacency(19, 23, sparse=True, queen=True, torus=True)),
+    "cube": car(
+        sparse.kronsum(M.grid_adjacency(10, 10, sparse=True), M.grid_adjacency(1, 10, sparse=True))
+    ),
+    "irregular": car(irregular(515)),
+    "weighted, with a hub": car(irregular(901, weighted=True)),
+    "dense": sparse.csr_array(covariance(230)),
+}
+
+
+def assert_is_normal(law, mean, cov):
+    """Moments, density and draws. Given the normals, draws are linear, so their factor is found exactly."""
+    assert_allclose(law.mean, mean, atol=1e-9)
+    assert_allclose(law.cov, cov, atol=1e-9)
+    assert_allclose(law.var, cov.diagonal(), atol=1e-9)
+    x = law.sample(2 * law.dim + 9, rng=1)
+    z = M.mvn_rng(np.zeros(law.dim + 64), np.eye(law.dim + 64), len(x), 1)[:, : law.dim]
+    root = np.linalg.lstsq(z, x - mean)[0]
+    assert_allclose(root.T @ root, cov, atol=1e-8)
+    for size in (1, 3):
+        assert_array_equal(law.sample(size, rng=1, start=2), x[2 : 2 + size])
+    expected = stats.multivariate_normal(mean, cov, allow_singular=True).logpdf(x[:5])
+    assert_allclose(law.logpdf(x[:5]), expected, rtol=1e-8)
+
+
+def restricted(precision, b, A, e):
+    """The mean and covariance of exp(b x - x Q x / 2) on the plane A x = e."""
+    basis, point = linalg.null_space(A), np.linalg.lstsq(A, e)[0]
+    cov = basis @ np.linalg.solve(basis.T @ precision @ basis, basis.T)
+    return point + cov @ (b - precision @ point), cov
+
+
+@pytest.mark.parametrize("name", PRECISIONS)
+def test_against_the_dense_inverse(name):
+    precision = PRECISIONS[name]
+    dense, mean = precision.toarray(), np.sin(np.arange(precision.shape[0]))
+    law = M.GMRF.from_canonical(dense @ mean, precision)
+    assert_is_normal(law, mean, np.linalg.inv(dense))
+    assert_close_logs(law.logdet, np.linalg.slogdet(dense)[1])
+
+
+@given(nodes=st.integers(1, 150), degree=st.floats(0, 12), seed=st.integers(0, 999))
+def test_random_patterns(nodes, degree, seed):
+    links = np.triu(np.random.default_rng(seed).random((nodes, nodes)) < degree / nodes, 1)
+    precision = car(links + links.T)
+    law, cov = M.GMRF(precision), np.linalg.inv(precision)
+    assert_allclose(law.cov, cov, atol=1e-12)
+    assert_allclose(law.var, cov.diagonal())
+
+
+def test_the_factor_is_chosen_from_the_matrix_and_stays_small():
+    strip = M.CAR(shuffled(M.grid_adjacency(5, 4000, sparse=True)), 1, 0.9)._field
+    assert isinstance(strip.factor, _sparse.BandFactor)
+    assert strip.structure.width <= 7
+    tracemalloc.start()
+    square = M.ICAR(shuffled(M.grid_adjacency(200, 200, sparse=True)), scale=True)
+    square.conditional([7], [0.5]).logpdf(square.sample(rng=1)[1:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert isinstance(square._field.factor, _sparse.SupernodalFactor)
+    assert peak < 150e6  # a band would take 64 MB a factor, and the covariance 12.8 GB
+
+
+def test_a_large_star_has_no_fill():
+    law = M.CAR(from_edges(np.zeros(99_999), np.arange(1, 100_000)), 1, 0.8)
+    assert law._field.structure.layout[-1, -1] < 250_000
+    assert_allclose(law.var[1:], 1 + 0.64 / 0.36 / 99_999)
+
+
+def test_work_cut_into_pieces_gives_the_same_bits(monkeypatch):
+    whole = M.GMRF(PRECISIONS["cube"])
+    expected = whole.sample(9, rng=1), whole.var
+    monkeypatch.setattr(_sparse, "_PIECE_FLOPS", 1e4)
+    monkeypatch.setattr(_analysis, "_PIECE_ENTRIES", 10)
+    pieces = M.GMRF(PRECISIONS["cube"])
+    assert_array_equal(pieces.sample(9, rng=1), expected[0])
+    assert_array_equal(pieces.var, expected[1])
+
+
+@pytest.mark.parametrize(
+    "form", ["csc", "coo", "lil", "dok", "dia", "bsr", "matrix", "dense", "untidy"]
+)
+def test_every_sparse_form_draws_the_same(form):
+    clean = car(M.grid_adjacency(18, 19, sparse=True))
+    if form == "untidy":  # unsorted, with repeats and a stored zero
+        backwards = np.concatenate(
+            [np.arange(a, b)[::-1] for a, b in zip(clean.indptr, clean.indptr[1:], strict=False)]
+        )
+        indices, data = (
+            np.repeat(clean.indices[backwards], 2),
+            np.repeat(clean.data[backwards] / 2, 2),
+        )
+        given = sparse.csr_array(
+            (np.r_[0, data], np.r_[99, indices], np.r_[0, 2 * clean.indptr[1:] + 1])
+        )
+    else:
+        given = {"matrix": sparse.csr_matrix, "dense": lambda a: a.toarray()}.get(
+            form, lambda a: a.asformat(form)
+        )(clean)
+    stored = getattr(given, "nnz", None)
+    assert_array_equal(M.gmrf_rng(given, 5, 1), M.gmrf_rng(clean, 5, 1))
+    assert getattr(given, "nnz", None) == stored
+
+
+def test_update_reuses_the_analysis_only_where_it_can(monkeypatch):
+    graph, b = irregular(301), np.cos(np.arange(301))
+    law, other = M.CAR(graph, 1, 0.5, mean=b), M.car_precision(graph, 3, 0.9)
+    expected = M.GMRF.from_canonical(b, other).sample(4, rng=1)
+    assert_is_normal(law.update(sparse.eye_array(301)), b, np.eye(301))
+    monkeypatch.delattr(_analysis, "analyse")
+    assert_array_equal(law.update(other, b=b).sample(4, rng=1), expected)
+    assert_array_equal(law.update(other).mean, b)
+    assert_allclose(law.var, np.linalg.inv(M.car_precision(graph, 1, 0.5).toarray()).diagonal())
+
+
+@pytest.mark.parametrize("intrinsic", [False, True])
+def test_constraints_conditionals_and_updates_compose(intrinsic):
+    graph, rng = irregular(215, weighted=True), np.random.default_rng(0)
+    precision = M.car_precision(graph, 2, 1 if intrinsic else 0.9).toarray()
+    centre = np.zeros(215) if intrinsic else rng.standard_normal(215)
+    law = M.ICAR(graph, 2) if intrinsic else M.GMRF(precision, centre)
+    own, b = linalg.null_space(precision, 1e-12).T, precision @ centre
+
+    def check(law, precision, b, A, e, free=slice(None)):
+        mean, cov = restricted(precision, b, np.vstack([own, A]), np.r_[np.zeros(len(own)), e])
+        assert_is_normal(law, mean[free], cov[free][:, free])
+
+    A, e = rng.standard_normal((3, 215)), np.array([1.0, -2, 0])
+    constrained = law.constrain(1e9 * A[0], 1e9).constrain(sparse.csr_array(A[1:]), e[1:])
+    check(constrained, precision, b, A, e)
+    assert constrained.logpdf(constrained.mean + 1e-3) == -np.inf
+
+    seen, values = [40, 3, 200], [0.5, -1, 2]
+    picks, free = np.eye(215)[seen], np.delete(np.arange(215), seen)
+    check(law.conditional(seen, values), precision, b, picks, values, free)
+    check(
+        constrained.conditional(seen, values),
+        precision,
+        b,
+        np.vstack([A, picks]),
+        np.r_[e, values],
+        free,
+    )
+
+    data = rng.standard_normal(215)
+    for updated in (3 * precision, precision + np.diag(np.arange(215) < 2)):
+        check(constrained.update(updated, b=data), updated, data, A, e)
+
+
+def test_a_constraint_on_one_node():
+    law = M.CAR(ring(9), 1, 0.5).constrain(np.eye(9)[3], 0)
+    assert np.isfinite(law.logpdf(law.sample(99, rng=1))).all()
+    assert law.conditional([3], [0]).dim == 8
+    with pytest.raises(ValueError, match="meet the field's constraints"):
+        law.conditional([3], [1])
+
+
+def test_constrained_draws_follow_their_law():
+    precision = car(ring(6)).toarray()
+    x = M.GMRF(precision).constrain(np.ones(6), 3).sample(200_000, rng=1)
+    mean, cov = restricted(precision, np.zeros(6), np.ones((1, 6)), [3])
+    assert fit.normal(x[:, 1:], mean[1:], cov[1:, 1:]) > fit.PASS
+    assert fit.normal(x[:, 1:], mean[1:], 1.04 * cov[1:, 1:]) < fit.REJECT
+
+
+@pytest.mark.parametrize("nodes", range(3, 31))
+def test_rho_1_is_always_refused(nodes):
+    with pytest.raises(ValueError, match="use ICAR"):
+        M.CAR(ring(nodes), 1, 1)
+    for tau in (1, 0.1, 1e100):
+        with pytest.raises(ValueError, match="use ICAR"):
+            M.GMRF(M.car_precision(ring(nodes), tau, 1))
+
+
+@pytest.mark.parametrize("nodes", [50, 700, 20_000])
+def test_other_singular_precisions_are_refused(nodes):
+    second = sparse.diags_array([1.0, -2, 1], offsets=[0, 1, 2], shape=(nodes - 2, nodes))
+    for singular in (
+        0.7 * second.T @ second,
+        M.car_precision(irregular(nodes, weighted=True), 1, 1),
+    ):
+        with pytest.raises(ValueError, match="singular"):
+            M.GMRF(singular)
+    assert M.CAR(irregular(nodes), 1, 1 - 1e-10).var.max() > 1e9
+
+
+def test_rho_below_minus_1_depends_on_the_graph():
+    assert_allclose(
+        M.CAR(ring(3), 1, -1.5).cov, np.linalg.inv(M.car_precision(ring(3), 1, -1.5).toarray())
+    )
+    with pytest.raises(ValueError, match="between -1 and 1"):
+        M.CAR(ring(4), 1, -1)
+
+
+def test_icar_on_a_path_an_edge_and_an_island():
+    graph = from_edges([0, 1, 3], [1, 2, 4], 6)
+    law, variances = M.ICAR(graph, 2), np.array([5 / 9, 2 / 9, 5 / 9, 1 / 4, 1 / 4, 1])
+    assert_allclose(law.var, variances / 2)
+    assert_is_normal(law, np.zeros(6), np.linalg.pinv(M.car_precision(graph, 2, 1).toarray()))
+    assert law.logpdf([1, 0, 0, 0, 0, 0]) == -np.inf
+    factors = np.array([stats.gmean(variances[:3]), 1 / 4, 1])
+    scaled = M.ICAR(graph, 2, scale=True)
+    assert_allclose([law.scaling_factors, scaled.scaling_factors], [factors] * 2)
+    assert_allclose(scaled.cov, law.cov / factors[[0, 0, 0, 1, 1, 2]])
+    assert_allclose(law.conditional([3], [0.7]).sample(9, rng=1)[:, 3], -0.7)
+    assert_array_equal(M.ICAR(np.zeros((2, 2)), 4, scale=True).var, [0.25, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("side", "factor"),
+    [
+        (3, 0.40970897879059),
+        (10, 0.64487866242334),
+        (40, 0.88131822096427),
+        (100, 1.03215321802609),
+    ],
+)
+def test_scaling_factors_of_lattices(side, factor):
+    assert_allclose(
+        M.ICAR(M.grid_adjacency(side, side, sparse=True)).scaling_factors, [factor], rtol=1e-11
+    )
+
+
+def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
+    rng, law = np.random.default_rng(0), M.CAR(ring(20_000), 1, 0.5)
+    tangle = from_edges(
+        np.tile(np.arange(20_000), 3),
+        (np.arange(20_000) + rng.integers(1, 20_000, (3, 20_000))).ravel() % 20_000,
+    )
+    monkeypatch.setattr(_memory, "capacity", lambda: 5e7)
+    for call in (
+        lambda: law.cov,
+        lambda: M.CAR(tangle, 1, 0.5),
+        lambda: M.grid_adjacency(200, 200),
+        lambda: M.Dirichlet(np.ones(10**4)).cov,
+    ):
+        with pytest.raises(ValueError, match=r"needs at least [\d.]+ GB"):
+            call()
+
+
+def corrupt():
+    matrix = sparse.eye_array(3, format="csr")
+    matrix.indices[1] = 7
+    return matrix
+
+
+LAW = M.CAR(ring(3), 1, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "message"),
+    [
+        (
+            M.GMRF,
+            (sparse.csc_array([[2, 1], [0, 2]]),),
+            r"symmetric, but precision\[0, 1\] is 1.0 and precision\[1, 0\] is 0",
+        ),
+        (M.GMRF, (sparse.csc_array([[1, np.nan], [0, 1]]),), r"precision\[0, 1\] is nan"),
+        (M.GMRF, ([[1, 0], [0, 0]],), r"precision\[1, 1\] is 0"),
+        (M.GMRF, (M.car_precision(irregular(300), 1, 1.05),), "positive definite"),
+        (M.GMRF, (corrupt(),), "valid sparse matrix"),
+        (M.GMRF, (sparse.eye_array(2, dtype=complex),), "real numbers"),
+        (M.GMRF, (np.ones((2, 1, 1)),), "one matrix"),
+        (M.GMRF, (np.eye(2), [1, 2, 3]), "mean must have 2 entries"),
+        (M.CAR, (ring(5), 1, 1.05), "rho must be below 1, but is 1.05"),
+        (M.CAR, (ring(5), 0, 0.5), "tau must be positive"),
+        (M.ICAR, (ring(5), np.nan), "tau must be finite"),
+        (LAW.update, (np.eye(4),), "must have 3 rows"),
+        (LAW.constrain, ([[1, 1, 0], [2, 2, 0]], [0, 0]), "linearly independent"),
+        (M.ICAR(ring(3)).constrain, ([1, 1, 1], 1), "field's own constraints"),
+        (LAW.constrain, ([[1, 1, 0]], [0, 0]), "a row for each entry of e"),
+    ],
+)
+def test_bad_input(call, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(*arguments)
