@@ -1,5 +1,6 @@
 """The cases of the benchmark grid. Unless a name says otherwise, both sides start from raw parameters."""
 
+import itertools
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -280,6 +281,33 @@ def fields() -> Iterator[Case]:
     )
 
 
+def _copula(family: str, dim: int, size: int, draws: bool) -> tuple[Work, Work]:
+    df, make = 4.5, getattr(M, f"{family}Copula")
+    if family in ("Gaussian", "Student"):
+        parameters: Any = (0.4 + 0.6 * np.eye(dim), df)[: 1 + (family == "Student")]
+    else:
+        parameters = (2.5, dim)
+    u = make(*parameters).sample(size, rng=RNG)
+    ours = (
+        (lambda: make(*parameters).sample(size, rng=RNG))
+        if draws
+        else (lambda: make(*parameters).logpdf(u))
+    )
+    return ours, peers.copula(family, parameters[0], df, u, draws)
+
+
+def copulas() -> Iterator[Case]:
+    for family, dim in itertools.product(
+        ("Gaussian", "Student", "Clayton", "Gumbel", "Frank"), (2, 10, 100)
+    ):
+        size = 200_000 // dim
+        for work, target in (("draws", 6), ("logpdf", 2)):
+            name = f"copula {family} {work} d={dim} x{size}"
+            yield Case(
+                name, "faster peer", target, partial(_copula, family, dim, size, work == "draws")
+            )
+
+
 def _two_threads(law: Any) -> tuple[Work, Work]:
     return partial(law.sample, 10**6, rng=RNG, threads=2), partial(
         law.sample, 10**6, rng=RNG, threads=1
@@ -308,4 +336,4 @@ def system() -> Iterator[Case]:
     yield Case("new process, import and first draw", "SciPy", 1, _new_process)
 
 
-CASES = [*elliptical_draws(), *count_draws(), *densities(), *fields(), *system()]
+CASES = [*elliptical_draws(), *count_draws(), *densities(), *fields(), *copulas(), *system()]

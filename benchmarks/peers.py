@@ -1,6 +1,8 @@
 """Peers that are optional, or take more than one call."""
 
+import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,3 +40,36 @@ def for_cholmod(precision: Any) -> Any:
 def cholmod_draws(factor: Any, nodes: int, size: int, rng: np.random.Generator) -> Any:
     normals = rng.standard_normal((size, nodes)).T
     return factor.apply_Pt(factor.solve_Lt(normals, use_LDLt_decomposition=False)).T
+
+
+def _statsmodels_copula(family: str, parameter: Any, dim: int, df: float) -> Any:
+    api = pytest.importorskip("statsmodels.distributions.copula.api")
+    if family == "Student":
+        return api.StudentTCopula(parameter, df, k_dim=dim)
+    return getattr(api, f"{family}Copula")(parameter, k_dim=dim)
+
+
+def _vinecopulib_copula(family: str, parameter: Any, df: float) -> Any:
+    vines = pytest.importorskip("pyvinecopulib")
+    values = [parameter[0, 1] if np.ndim(parameter) else parameter, *[df] * (family == "Student")]
+    kind = getattr(vines.families, family.lower())
+    return vines.Bicop(family=kind, parameters=np.array(values)[:, None])
+
+
+def copula(family: str, parameter: Any, df: float, u: Any, draws: bool) -> Callable[[], Any]:
+    """Drawing as many points as `u`, or their log-density, with the faster peer that can."""
+    (size, dim), rng = u.shape, np.random.default_rng(0)
+    first = partial(_statsmodels_copula, family, parameter, dim, df)
+    second, columns = partial(_vinecopulib_copula, family, parameter, df), np.asfortranarray(u)
+    works = [(lambda: first().rvs(size, rng=rng)) if draws else (lambda: first().logpdf(u))]
+    if dim == 2:
+        works.append(
+            (lambda: second().sample(size)) if draws else (lambda: np.log(second().pdf(columns)))
+        )
+    able = []
+    for work in works:
+        with contextlib.suppress(NotImplementedError, ValueError, OverflowError, RuntimeWarning):
+            able += [work] * bool(np.isfinite(work()).all())
+    if not able:
+        pytest.skip("no peer runs")
+    return able[int(np.argmin(best_times(able, 0.05)))]

@@ -2,7 +2,7 @@
 
 import math
 
-from .coefficients import EXP, LOG
+from .coefficients import EXP, LOG, SINE
 from .options import inline
 from .simd import Floats, Words, as_floats, as_words, fma, maximum, minimum, polynomial, where
 
@@ -43,21 +43,48 @@ def log_any(x: Floats) -> Floats:
 
 
 @inline
-def log1p(x: Floats) -> Floats:
-    """For finite x > -1."""
-    exponent, m = _split(x + 1.0)
-    f = where(exponent == 0.0, x, m - 1.0)
+def log_near(x: Floats, excess: Floats) -> Floats:
+    """log(x) for finite x >= TINY, given ``excess = x - 1`` to full precision where x is near 1."""
+    exponent, m = _split(x)
+    f = where(exponent == 0.0, excess, m - 1.0)
     s = f / (f + 2.0)
     return fma(exponent, LN2, s * polynomial(s * s, _LOG))
 
 
 @inline
-def exp_moderate(x: Floats) -> Floats:
-    """For |x| <= 708, where the result is a normal float."""
+def log1p(x: Floats) -> Floats:
+    """For finite x > -1."""
+    return log_near(x + 1.0, x)
+
+
+@inline
+def exp_pair(x: Floats) -> tuple[Floats, Floats]:
+    """exp(x) and expm1(x), for x <= 708. Below -708 the first stays at exp(-708)."""
+    x = maximum(x, -708.0)
     rounded = fma(x, 1 / LN2, _ROUNDER)
-    k = rounded - _ROUNDER
+    k, scale = rounded - _ROUNDER, as_floats(as_words(rounded) << 52)
     r = fma(k, -_LN2_REMAINDER, fma(k, -LN2, x))
-    return fma(r, polynomial(r, EXP), 1.0) * as_floats(as_words(rounded) << 52)
+    excess = r * polynomial(r, EXP)
+    return fma(excess, scale, scale), fma(excess, scale, scale - 1.0)
+
+
+@inline
+def exp_moderate(x: Floats) -> Floats:
+    """For x <= 708. Below -708 it stays at exp(-708)."""
+    return exp_pair(x)[0]
+
+
+@inline
+def expm1(x: Floats) -> Floats:
+    """For x <= 708."""
+    return exp_pair(x)[1]
+
+
+@inline
+def sin_pi(x: Floats) -> Floats:
+    """sin(pi x), for 0 <= x <= 1."""
+    x = minimum(x, 1.0 - x)
+    return x * polynomial(x * x, SINE)
 
 
 @inline

@@ -1,23 +1,13 @@
 """Draws from the normal, t and skew-normal laws: x = loc + root z, for standard normals z."""
 
-from .bits import POWERS, Stream, open_stream, uniform, words_at
-from .blocks import (
-    BLOCK_ROWS,
-    END_BLOCK,
-    FIRST_BLOCK,
-    Block,
-    Span,
-    locate,
-    pick,
-    spare_rows,
-    store_rows,
-)
+from .bits import Stream, open_stream
+from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dense import multiply
-from .elementary import exp_moderate, log
-from .gamma import to_gammas
+from .elementary import exp_moderate
+from .gamma import gamma_row, log_power_base
 from .normal import fill_normals
-from .options import Indices, Matrix, OutMatrix, OutStack, Seed, Stack, kernel, subroutine
-from .simd import LANES, any_lane, fma, lane_numbers, minimum, sqrt, where, words
+from .options import Indices, Matrix, OutMatrix, OutStack, Seed, Stack, inline, kernel, subroutine
+from .simd import any_lane, fma, minimum, sqrt, where
 from .tiles import Tile, part, tile_of
 
 _MIXING_ROWS = 3  # a further normal, a word, and the gamma made of them
@@ -25,6 +15,12 @@ _MIXING_ROWS = 3  # a further normal, a word, and the gamma made of them
 
 def scratch_rows(dim: int) -> int:
     return BLOCK_ROWS + 2 * dim + _MIXING_ROWS
+
+
+@inline
+def carve(tile: Tile, dim: int) -> tuple[Tile, Tile]:
+    """Tiles for the draws, and for the variates behind them."""
+    return part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
 
 
 @subroutine
@@ -41,7 +37,7 @@ def draw_normal(
     loc: Matrix, roots: Stack, which: Indices, reach: int,
 ) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)
-    x, z = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
+    x, z = carve(tile, dim)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         fill_normals(open_stream(seed, span, block), block, 0, dim, part(z, 0, dim))
@@ -53,16 +49,14 @@ def draw_normal(
 @subroutine
 def divide_by_chi(stream: Stream, block: Block, half_df: Matrix, z: Tile, x: Tile) -> None:
     """x /= sqrt(chi2(df) / df), from a tile `z` that holds ``dim + 1`` normals and a word."""
-    bits, gammas = part(z, x.rows + 1, 1), part(z, x.rows + 2, 1)
-    to_gammas(stream, block, half_df, 0, part(z, x.rows, 1), bits, spare_rows(block), gammas)
+    gammas = gamma_row(stream, block, half_df, z, x.rows)
     for s in range(x.strips):
         shape = pick(half_df, block, 0, s)
         scale = sqrt(shape / gammas[s])
         if any_lane(shape < 1.0):
             # The further factor U^(-1 / 2a) is applied as two finite halves. Then a draw
             # overflows only where its true value does, and a zero never meets an infinity.
-            word = words_at(stream, lane_numbers() + s * LANES, words(POWERS))[0]
-            power = log(uniform(word)) / (-4.0 * shape)
+            power = log_power_base(stream, s) / (-4.0 * shape)
             half = where(shape < 1.0, exp_moderate(minimum(power, 708.0)), 1.0)
             for k in range(x.rows):
                 x[k, s] = x[k, s] * half * scale * half
@@ -77,7 +71,7 @@ def draw_t(
     loc: Matrix, roots: Stack, which: Indices, reach: int, half_df: Matrix,
 ) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)
-    x, z = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
+    x, z = carve(tile, dim)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         stream = open_stream(seed, span, block)
@@ -110,7 +104,7 @@ def draw_skew_normal(
     loc: Matrix, roots: Stack, which: Indices, reach: int, tilt: Matrix,
 ) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)
-    x, z = part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
+    x, z = carve(tile, dim)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
         fill_normals(open_stream(seed, span, block), block, 0, dim + 1, part(z, 0, dim + 1))

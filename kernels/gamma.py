@@ -4,14 +4,27 @@ Their method needs a shape of 1 or more. For a smaller shape a, these passes dra
 and the caller multiplies it by U^(1/a), in logs, since that factor underflows easily.
 """
 
-from .bits import ATTEMPT, GAMMA_RETRY, Stream, uniform, words_at
-from .blocks import Block, pick, varies
+from .bits import ATTEMPT, GAMMA_RETRY, POWERS, Stream, uniform, words_at
+from .blocks import Block, pick, spare_rows, varies
 from .elementary import log, log1p
 from .options import Matrix, inline, subroutine
 from .queues import ROW_SHIFT, enqueue, places
-from .simd import LANES, Floats, Mask, any_lane, as_words, floats, fma, minimum, sqrt, where
+from .simd import (
+    LANES,
+    Floats,
+    Mask,
+    any_lane,
+    as_words,
+    floats,
+    fma,
+    lane_numbers,
+    minimum,
+    sqrt,
+    where,
+    words,
+)
 from .special import normal_quantile
-from .tiles import Tile, gather, scatter
+from .tiles import Tile, gather, part, scatter
 
 
 @inline
@@ -86,3 +99,17 @@ def _settle(
             u = where(rejected, uniform(uniform_word), u)
             slots += ATTEMPT
         scatter(gammas, offsets, _proposal(d, t))
+
+
+@inline
+def gamma_row(stream: Stream, block: Block, shape: Matrix, z: Tile, first: int) -> Tile:
+    """A gamma for each draw, from the normal in row `first` of z and the word after it."""
+    normals, bits, gammas = part(z, first, 1), part(z, first + 1, 1), part(z, first + 2, 1)
+    to_gammas(stream, block, shape, 0, normals, bits, spare_rows(block), gammas)
+    return gammas
+
+
+@subroutine
+def log_power_base(stream: Stream, s: int) -> Floats:
+    """log(U) for the factor U^(1/a) that such a gamma needs if its shape a is below 1."""
+    return log(uniform(words_at(stream, lane_numbers() + s * LANES, words(POWERS))[0]))

@@ -6,6 +6,7 @@ instead of hoping for the loop vectoriser, gives full-width code on every CPU an
 loops stay in registers. Every operation is correctly rounded, so results do not depend on `LANES`.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -23,6 +24,8 @@ Mask: TypeAlias = Any
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers a vector: their independent chains hide the latency of Horner's rule and Philox.
 LANES = 16 if "+avx512f" in _FEATURES else 8
+
+_TWO_CHAINS_FROM = 10  # terms, from which a polynomial is faster as its odd and even parts
 
 DOUBLE, INT64, INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 
@@ -262,10 +265,19 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Horner's rule, unrolled, on a tuple of coefficients that starts with the highest power."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def horner(x: Any, terms: list[Any]) -> Any:
+            return functools.reduce(
+                lambda total, term: _llvm("fma")(builder, total, x, term), terms
+            )
+
         scalars = cgutils.unpack_tuple(builder, args[1])
-        total, *rest = (convert(context, builder, c, types.float64, FLOATS) for c in scalars)
-        for coefficient in rest:
-            total = _llvm("fma")(builder, total, args[0], coefficient)
-        return total
+        *terms, constant = (convert(context, builder, c, types.float64, FLOATS) for c in scalars)
+        if len(terms) >= _TWO_CHAINS_FROM:
+            square = builder.fmul(args[0], args[0])
+            terms = [
+                horner(square, terms[len(terms) % 2 :: 2]),
+                horner(square, terms[1 - len(terms) % 2 :: 2]),
+            ]
+        return horner(args[0], [*terms, constant])
 
     return FLOATS(x, coefficients), generate

@@ -3,7 +3,7 @@
 import math
 
 from .coefficients import LOG, NORMAL_TAIL, STIRLING
-from .elementary import exp, log, log_any
+from .elementary import exp, exp_moderate, log, log_any
 from .options import inline, subroutine
 from .simd import Floats, any_lane, fma, minimum, polynomial, sqrt, where
 
@@ -57,6 +57,17 @@ def scaled_normal_tail(x: Floats) -> Floats:
     """exp(x^2 / 2) Phi(-x), for 0 <= x <= 1e300."""
     inverse = 1.0 / (x + 4.0)
     return polynomial((x - 4.0) * inverse, NORMAL_TAIL) * inverse
+
+
+@inline
+def normal_tail(x: Floats) -> Floats:
+    """Phi(-|x|), to a few ulps down to 1e-307."""
+    square = x * x
+    return (
+        scaled_normal_tail(abs(x))
+        * fma(fma(x, x, -square), -0.5, 1.0)
+        * exp_moderate(-0.5 * square)
+    )
 
 
 @inline

@@ -18,6 +18,8 @@ class Law(abc.ABC):
 
     _dim: int
     _batch_shape: Shape = ()
+    _dtype: ClassVar[type] = np.float64
+    _chosen_sampler: _driver.Task | None = None
 
     @property
     def dim(self) -> int:
@@ -36,13 +38,6 @@ class Law(abc.ABC):
     def _broadcast(self, values: Any, *axes: int) -> Array:
         """A copy of `values` for each member of the batch."""
         return np.broadcast_to(values, self._batch_shape + axes).copy()
-
-
-class SampledLaw(Law):
-    """A law with draws and moments."""
-
-    _dtype: ClassVar[type] = np.float64
-    _chosen_sampler: _driver.Task | None = None
 
     def sample(
         self,
@@ -131,7 +126,7 @@ class Continuous(Law):
     def _logpdf(self, x: Array) -> Array: ...
 
 
-class Discrete(SampledLaw):
+class Discrete(Law):
     """A law of count vectors."""
 
     _dtype = np.int64

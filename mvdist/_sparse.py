@@ -97,11 +97,9 @@ class SupernodalFactor(SparseFactor):
             np.empty_like(identity),
             _sums(),
         )
+        arguments: Any = (*matrix, *structure, identity, *work, self._values)
         self.definite = all(
-            compiled(supernodal.factor)(
-                begin, end, *matrix, *structure, identity, *work, self._values
-            )
-            for begin, end in self._pieces()
+            compiled(supernodal.factor)(begin, end, *arguments) for begin, end in self._pieces()
         )
 
     def _pieces(self) -> list[tuple[int, int]]:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from . import _checks, _driver, _simplex
 from ._checks import Array
 from ._driver import Task
-from ._law import Continuous, SampledLaw
+from ._law import Continuous
 from .kernels import count_density, dirichlet
 
 
-class Dirichlet(SampledLaw, Continuous):
+class Dirichlet(Continuous):
     """The law on the simplex whose density is proportional to ``prod(x ** (alpha - 1))``.
 
     Parameters

@@ -11,7 +11,7 @@ from . import _checks, _driver
 from ._checks import Array, IndexArray, Shape
 from ._dense import DenseFactor, Split
 from ._driver import Task
-from ._law import Continuous, SampledLaw
+from ._law import Continuous
 from .kernels import elliptical as draws
 from .kernels import elliptical_density as densities
 from .kernels.checks import LARGEST
@@ -21,7 +21,7 @@ _PRODUCT_WIDTH = 32  # draws that share each pass over a factor too large for th
 _BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more than scattering rows
 
 
-class LocationScale(SampledLaw, Continuous):
+class LocationScale(Continuous):
     """A law built on loc + root z, for standard normals z."""
 
     def _place(

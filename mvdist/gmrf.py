@@ -10,7 +10,7 @@ from ._checks import Array
 from ._constraints import Groups, Planes
 from ._driver import Task
 from ._field import Field
-from ._law import Continuous, SampledLaw
+from ._law import Continuous
 from .kernels import gmrf
 from .kernels.special import HALF_LOG_2PI
 
@@ -24,7 +24,7 @@ def _vector(name: str, value: ArrayLike, dim: int) -> Array:
     return vector
 
 
-class GMRF(SampledLaw, Continuous):
+class GMRF(Continuous):
     """The normal law with a sparse precision Q, whose zeros are conditional independences.
 
     It factors Q within a band if some order makes that narrow, and otherwise under a

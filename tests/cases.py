@@ -94,6 +94,19 @@ def on_its_plane(x, W, tau):
     )
 
 
+def archimedean(make, theta, dim, error=1.06):
+    return Case(make, fit.copula(make), (theta, dim), (theta * error, dim))
+
+
+def correlation(dim, rho):
+    return rho ** abs(np.subtract.outer(range(dim), range(dim))).astype(int)
+
+
+def student_copula(dim, df, wrong_df):
+    corr = correlation(dim, 0.6)
+    return Case(M.StudentCopula, fit.copula(M.StudentCopula), (corr, df), (corr, wrong_df))
+
+
 GRAPH = irregular(121)
 CASES = {
     "normal-1": normal(1),
@@ -122,6 +135,27 @@ CASES = {
     "compound-long-urn": compound(70, 5 * shares(20)),
     "gmrf": lattice(8, 8),
     "gmrf-reordered": lattice(5, 13, shuffled=True),
+    "gaussian-copula": Case(
+        M.GaussianCopula,
+        fit.copula(M.GaussianCopula),
+        (correlation(3, -0.7),),
+        (correlation(3, -0.72),),
+    ),
+    "t-copula": student_copula(2, 4.5, 5.8),
+    "t-copula-small-df": student_copula(3, 0.7, 0.8),
+    "t-copula-tiny-df": student_copula(2, 0.01, 0.02),
+    "clayton-pair": archimedean(M.ClaytonCopula, 2.0, 2),
+    "clayton-negative": archimedean(M.ClaytonCopula, -0.6, 2, 1.02),
+    "clayton-strong-pair": archimedean(M.ClaytonCopula, 300.0, 2, 0.6),
+    "clayton": archimedean(M.ClaytonCopula, 0.7, 5),
+    "clayton-strong": archimedean(M.ClaytonCopula, 300.0, 3, 0.6),
+    "gumbel": archimedean(M.GumbelCopula, 1.5, 4, 1.02),
+    "gumbel-strong": archimedean(M.GumbelCopula, 200.0, 2, 0.6),
+    "independent": archimedean(M.GumbelCopula, 1.0, 3, 1.01),
+    "frank-pair": archimedean(M.FrankCopula, 40.0, 2, 1.15),
+    "frank-negative": archimedean(M.FrankCopula, -5.0, 2),
+    "frank": archimedean(M.FrankCopula, 3.0, 6),
+    "frank-strong": archimedean(M.FrankCopula, 900.0, 3, 0.4),
     "car-sparse": Case(
         M.CAR,
         lambda x, *car: fit.field(x, M.car_precision(*car)),

@@ -59,3 +59,38 @@ def dirichlet(x, alpha):
         for v, a in zip(_floats(x), _floats(alpha), strict=True)
     )
     return float(mp.loggamma(mp.fsum(_floats(alpha))) + mp.fsum(terms))
+
+
+def archimedean(family, theta, u):
+    """The cdf and the log-density, by differentiating the generator and its inverse numerically."""
+    with mp.workdps(int(120 + 3 * abs(theta))):
+        theta = mp.mpf(theta)
+        generator, inverse = {
+            "ClaytonCopula": (
+                lambda t: (1 + theta * t) ** (-1 / theta),
+                lambda u: (u**-theta - 1) / theta,
+            ),
+            "GumbelCopula": (
+                lambda t: mp.exp(-(t ** (1 / theta))),
+                lambda u: (-mp.log(u)) ** theta,
+            ),
+            "FrankCopula": (
+                lambda t: -mp.log1p(mp.expm1(-theta) * mp.exp(-t)) / theta,
+                lambda u: -mp.log(mp.expm1(-theta * u) / mp.expm1(-theta)),
+            ),
+        }[family]
+        t = mp.fsum(map(inverse, _floats(u)))
+        slopes = (mp.diff(inverse, v, h=v * mp.mpf(10) ** -50) for v in _floats(u))
+        density = mp.diff(generator, t, len(u), h=t * mp.mpf(10) ** -30) * mp.fprod(slopes)
+        return float(generator(t)), float(mp.log(density))
+
+
+@mp.workdps(80)
+def student_tail(log1p_q, df):
+    """P(T > t), for log1p_q = log(1 + t^2 / df), as an integral that is safe at every df."""
+    a, start = mp.mpf(df) / 2, mp.mpf(log1p_q)
+    integral = mp.quad(
+        lambda s: mp.exp(-s) / mp.sqrt(-mp.expm1(-start - s / a)),
+        sorted([0, min(a, 1), 2, 50, mp.inf]),
+    )
+    return mp.exp(-a * start) * integral / (2 * a * mp.beta(a, 0.5))

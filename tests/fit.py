@@ -133,3 +133,27 @@ def dirichlet(x, alpha):
         )
         tests.append(against(stats.uniform(), np.where(share < rest, u, 1 - u)))
     return combined(tests)
+
+
+def copula(make):
+    """Margins, and the cells of a grid whose outer ones are the joint tails, against the exact cdf."""
+
+    def test(u, *parameters):
+        law, edges = make(*parameters), np.array([0, 0.003, 0.03, 0.2, 0.5, 0.8, 0.97, 0.997, 1])
+        assert ((u > 0) & (u < 1)).all()
+        grid = np.stack(np.meshgrid(edges, edges, indexing="ij"), axis=-1)
+        chances = np.diff(np.diff(law._pair(0, law.dim - 1).cdf(grid), axis=0), axis=1).ravel()
+        counts = np.histogram2d(u[:, 0], u[:, -1], [edges, edges])[0].ravel()
+        rare = chances * len(u) < 10
+        cells = binned(counts[~rare], chances[~rare] / chances[~rare].sum())
+        rest = stats.poisson.sf(counts[rare].sum() - 1, max(chances[rare].sum(), 1e-15) * len(u))
+        levels = np.array([0.1, 0.5, 0.9])
+        below = np.r_[0, law.cdf(np.outer(levels, np.ones(law.dim))), 1]
+        largest = binned(
+            np.bincount(np.searchsorted(levels, u.max(axis=1)), minlength=4), np.diff(below)
+        )
+        return combined(
+            [cells, rest, largest, *(against(stats.uniform(), u[:, k]) for k in (0, -1))]
+        )
+
+    return test

@@ -17,13 +17,10 @@ from support import assert_close_logs, covariance, density, shares
 LAWS = {
     "mvn": M.MultivariateNormal, "mvt": M.MultivariateT, "mvskewnorm": M.MultivariateSkewNormal,
     "multinomial": M.Multinomial, "dirichlet": M.Dirichlet, "dirmult": M.DirichletMultinomial,
-    "gaussian_copula": M.GaussianCopula,
+    "gaussian_copula": M.GaussianCopula, "t_copula": M.StudentCopula, "clayton": M.ClaytonCopula,
+    "gumbel": M.GumbelCopula, "frank": M.FrankCopula,
 }  # fmt: skip
-HARD = [
-    case
-    for case in json.loads((Path(__file__).parent / "density_cases.json").read_text())
-    if case["law"] in LAWS
-]
+HARD = json.loads((Path(__file__).parent / "density_cases.json").read_text())
 SEEDS = st.integers(0, 2**32)
 
 

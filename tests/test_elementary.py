@@ -47,6 +47,9 @@ def quantile(u):
         (elementary.log1p, mp.log1p, np.r_[WIDE, NEAR_ZERO, MODERATE], 0, 3),
         (elementary.exp, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO, -744, -720, 709.7], 0, 2),
         (elementary.exp_moderate, mp.exp, np.r_[np.log(WIDE), NEAR_ZERO], 0, 2),
+        (elementary.expm1, mp.expm1, np.r_[np.log(WIDE), NEAR_ZERO, MODERATE - 20], 0, 3),
+        (elementary.sin_pi, mp.sinpi, np.r_[abs(NEAR_ZERO), MODERATE / 40], 0, 3),
+        (special.normal_tail, lambda x: mp.ncdf(-abs(x)), np.r_[MODERATE * 0.93, NEAR_ZERO], 0, 6),
         (special.log_gamma, mp.loggamma, np.r_[WIDE[WIDE < 1e300], MODERATE], 16, 4),
         (
             special.log_normal_cdf,

@@ -69,6 +69,14 @@ def main() -> None:
     )
     half = mp.log(2) / 2
     emit("EXP", "expm1(r) / r, for |r| <= log(2) / 2", lambda r: mp.expm1(r) / r, -half, half, 12)
+    emit(
+        "SINE",
+        "sin(pi x) / x in x^2, for |x| <= 1/2",
+        lambda y: mp.pi * mp.sincpi(root(y)),
+        0,
+        0.25,
+        9,
+    )
     meaning = "(x + 4) exp(x^2 / 2) Phi(-x) in (x - 4) / (x + 4), for x >= 0"
     emit("NORMAL_TAIL", meaning, scaled_tail, -1, 1, 26)
     meaning = "a times the remainder of Stirling's formula, in 1 / a^2, for a >= 8"
