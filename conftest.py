@@ -1,9 +1,5 @@
 """Keeps tests and benchmarks apart: plain `pytest` runs one, and `--benchmark-only` the other."""
 
-from pathlib import Path
-
-BENCHMARKS = Path(__file__).parent / "benchmarks"
-
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -14,7 +10,8 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    is_benchmark = collection_path.parent == BENCHMARKS
-    return (
-        collection_path.is_file() and is_benchmark != config.getoption("benchmark_only")
-    ) or None
+    folder = collection_path.parent.name
+    if folder in ("tests", "benchmarks") and not collection_path.name.startswith("test_"):
+        return True  # a helper, not a module to search for doctests
+    wanted = (folder == "benchmarks") == config.getoption("benchmark_only")
+    return (collection_path.is_file() and not wanted) or None

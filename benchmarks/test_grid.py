@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from grid import CASES, Case
+from grid_faces import FACE_CASES
 from timing import best_times, layout, threads
 
 
@@ -18,7 +19,7 @@ class Result(NamedTuple):
         return self.peer / self.ours
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.name} vs {case.peer}")
+@pytest.mark.parametrize("case", CASES + FACE_CASES, ids=lambda case: f"{case.name} vs {case.peer}")
 def test_case(benchmark, report, case):
     with threads(1):
         works = case.prepare()

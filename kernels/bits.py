@@ -36,10 +36,7 @@ class Stream(NamedTuple):
 
 @inline
 def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
-    """The block's stream. Only 32 bits of each of the four seed words count: MT19937 has no more."""
-    key = read_index(seed, 0) << 32 | read_index(seed, 1) & _LOW
-    offset = read_index(seed, 2) << 32 | read_index(seed, 3) & _LOW
-    return Stream(key, offset, span[0] + block.row, block.step, 0)
+    return Stream(read_index(seed, 0), read_index(seed, 1), span[0] + block.row, block.step, 0)
 
 
 @inline

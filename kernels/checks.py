@@ -2,12 +2,20 @@
 
 import math
 
-from .options import Matrix, OutVector, kernel
+from .elementary import add_exactly
+from .options import Matrix, OutVector, inline, kernel
 from .tiles import read, write
 
 MAX_TRIALS = 2**53  # beyond it, float64 cannot count
 # Bounds on df and on sum(alpha). They leave room to square, invert and take log-gammas.
 SMALLEST, LARGEST = 1e-300, 1e300
+_FLOAT32_EPS = 2.0**-23
+
+
+@inline
+def sum_tolerance(dim: int) -> float:
+    """How far a sum may miss 1: float32 rounding, which a later cast to float64 keeps."""
+    return _FLOAT32_EPS * (2 + math.sqrt(dim))
 
 
 @kernel
@@ -20,9 +28,7 @@ def least_weight(weights: Matrix, low: float, high: float, sums: OutVector) -> f
         for k in range(row * columns, (row + 1) * columns):
             weight = read(weights, k)
             least = weight if weight < least else least
-            added = total + weight  # Knuth's two-sum: many tiny weights must not vanish
-            lost += (total - (added - (added - total))) + (weight - (added - total))
-            total = added
+            total, lost = add_exactly(total, lost, weight)  # many tiny weights must not vanish
         write(sums, row, total + lost)
         valid &= (total + lost >= low) & (total + lost <= high)
     return least if valid and least >= 0.0 else -1.0

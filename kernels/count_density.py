@@ -20,7 +20,7 @@ from .blocks import (
     store_values,
     varies,
 )
-from .elementary import TINY, log, log_any, to_words
+from .elementary import TINY, add_exactly, log, log_any, to_words
 from .options import Indices, Matrix, OutStack, OutVector, Stack, Vector, inline, kernel, subroutine
 from .simd import (
     LANES,
@@ -97,11 +97,13 @@ def _factorial_remainder(count: Floats) -> tuple[Floats, Floats]:
 
 @inline
 def _plain_multinomial(n: Floats, log_p: Matrix, block: Block, x: Tile, s: int) -> Floats:
-    total = _log_factorial(n)
+    """The sum is compensated, so that the order of the categories does not show in it."""
+    total, lost = _log_factorial(n), floats(0.0)
     for k in range(x.rows):
         count = x[k, s]
-        total += where(count > 0.0, count * pick(log_p, block, k, s), 0.0) - _log_factorial(count)
-    return total
+        term = where(count > 0.0, count * pick(log_p, block, k, s), 0.0) - _log_factorial(count)
+        total, lost = add_exactly(total, lost, term)
+    return where(total > -math.inf, total + lost, total)
 
 
 @inline

@@ -5,11 +5,12 @@ from .bits import RUN, SECOND, Stream, fill_words, open_stream
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dirichlet import fill_weights
 from .elementary import SIGN_BIT, to_words
-from .options import Matrix, OutStack, OutTable, Seed, kernel, subroutine
+from .options import Matrix, OutStack, OutTable, Seed, inline, kernel, subroutine
 from .simd import as_words, where
 from .tiles import Tile, part, tile_of
 
 
+@inline
 def words_each(largest_n: float) -> int:
     """The words a binomial takes: inversion needs one, and BTRS two."""
     return 1 if largest_n < SMALL_N else 2

@@ -106,3 +106,10 @@ def to_words(x: Floats) -> Words:
     """Whole floats from 0 to 2^53 as integers. AVX2 has no instruction for it."""
     low = minimum(x, _TWO_52)
     return (as_words(low + _TWO_52) - _TWO_52_BITS) + (as_words(x - low + _TWO_52) - _TWO_52_BITS)
+
+
+@inline
+def add_exactly(total: Floats, lost: Floats, term: Floats) -> tuple[Floats, Floats]:
+    """Add to `total`, and its rounding error to `lost` (Knuth's two-sum). Scalars work too."""
+    added = total + term
+    return added, lost + ((total - (added - (added - total))) + (term - (added - total)))

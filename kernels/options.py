@@ -61,6 +61,11 @@ def kernel(function: Function) -> Function:
     )
 
 
+def callee(entry: Function) -> Function:
+    """A kernel's source as a subroutine of another."""
+    return subroutine(cast(Any, entry).py_func)
+
+
 def numba_type(annotation: Any) -> types.Type:
     return _SCALARS.get(annotation) or annotation.__metadata__[0]
 

@@ -16,11 +16,24 @@ from .options import (
     OutTable,
     OutVector,
     Seed,
+    Vector,
+    inline,
     kernel,
     subroutine,
 )
 from .simd import LANES, as_words, floor, lane_numbers, minimum, where
 from .tiles import Tile, gather, part, read, read_index, tile_of, write
+
+# Up to this many trials for each binomial that they replace, drawing them one by one is faster.
+TRIALS_A_BINOMIAL = 4
+_LONGEST_HISTORY = 2**15  # Pólya's urn remembers every trial; this many take a few MB
+
+
+@inline
+def is_faster(largest_n: int, dim: int, repeats: bool) -> bool:
+    return largest_n <= TRIALS_A_BINOMIAL * (dim - 1) and (
+        largest_n <= _LONGEST_HISTORY or not repeats
+    )
 
 
 def scratch_rows(largest_n: int, repeats: bool) -> int:
@@ -28,15 +41,31 @@ def scratch_rows(largest_n: int, repeats: bool) -> int:
     return BLOCK_ROWS + (run + largest_n if repeats else run)
 
 
+@inline
+def table_bits(dim: int) -> int:
+    bits = 0
+    while 1 << bits < dim:
+        bits += 1
+    return bits
+
+
 @kernel
-def build_table(shares: OutVector, bits: int, pending: OutIndices, table: OutIndices) -> None:
-    """Make an alias table of 2^bits columns from `shares`, whose mean is 1 and which it uses up.
+def build_table(
+    weights: Vector,
+    total: float,
+    bits: int,
+    shares: OutVector,
+    pending: OutIndices,
+    table: OutIndices,
+) -> None:
+    """Make an alias table of 2^bits columns. `shares` and `pending` are scratch of that length.
 
     An entry's low `bits` are the column's alias. Above them is the chance that it keeps a trial,
     as a 63-bit fraction.
     """
     size, small, large = len(table), 0, len(table)
     for k in range(size):  # `pending` stacks small columns from its start, and large from its end
+        shares[k] = weights[k] / total * size if k < len(weights) else 0.0
         pending[small] = pending[large - 1] = k
         small, large = small + (shares[k] < 1.0), large - (shares[k] >= 1.0)
         table[k] = k

@@ -1,5 +1,8 @@
 """Fast, exact, reproducible sampling from multivariate distributions."""
 
+import importlib
+from types import ModuleType
+
 from . import graphs
 from .archimedean import ClaytonCopula, FrankCopula, GumbelCopula
 from .car import CAR, ICAR, car_precision
@@ -21,6 +24,7 @@ from .functions import (
     mvt_pdf,
     mvt_rng,
 )
+from .generator import Generator, default_rng
 from .gmrf import GMRF
 from .graphs import grid_adjacency
 from .joint import Joint
@@ -35,6 +39,7 @@ __all__ = [
     "DirichletMultinomial",
     "FrankCopula",
     "GaussianCopula",
+    "Generator",
     "GumbelCopula",
     "Joint",
     "Multinomial",
@@ -43,6 +48,7 @@ __all__ = [
     "MultivariateT",
     "StudentCopula",
     "car_precision",
+    "default_rng",
     "dirmult_pmf",
     "dirmult_rng",
     "gmrf_rng",
@@ -58,3 +64,10 @@ __all__ = [
     "mvt_pdf",
     "mvt_rng",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import the faces that most programs never use only when one is asked for."""
+    if name in ("jit", "plot", "stats"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

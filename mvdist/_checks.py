@@ -1,6 +1,5 @@
 """Turning what users hold into clean arrays, or into an error that names the cause."""
 
-import math
 import operator
 from typing import Any
 
@@ -12,8 +11,6 @@ from .kernels.checks import MAX_TRIALS, SMALLEST
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
 Shape = tuple[int, ...]
-
-_FLOAT32_EPS = 2.0**-23
 
 
 def numbers(name: str, value: Any) -> NDArray[Any]:
@@ -103,6 +100,8 @@ def scalar(name: str, value: Any) -> float:
 
 
 def degrees_of_freedom(value: ArrayLike) -> Array:
+    if type(value) in (int, float) and value >= SMALLEST:  # type: ignore[operator]
+        return np.array(value, np.float64)
     df = floats("df", value)
     require(df >= SMALLEST, "df", f"be positive (at least {SMALLEST})", df)
     return df
@@ -120,9 +119,14 @@ def whole_numbers(name: str, value: ArrayLike) -> Array:
     return array.astype(np.float64, order="C")
 
 
-def sum_tolerance(dim: int) -> float:
-    """How far a sum may miss 1: float32 rounding, which a later cast to float64 keeps."""
-    return _FLOAT32_EPS * (2 + math.sqrt(dim))
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def unbatched(shape: Shape, name: str) -> None:
+    if shape:
+        raise ValueError(f"{name} takes one set of parameters, not a batch of shape {shape}")
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:

@@ -17,8 +17,6 @@ from .kernels import cholesky
 from .kernels.options import compiled
 from .kernels.simd import LANES
 
-# Rounding can leave a singular matrix with pivots far above EPS. Below this, eigenvalues decide.
-_DOUBTFUL_PIVOT = 1e-7
 # How far a point may lie from a singular law's support, in standard deviations per unit of its
 # own distance. The null space of a matrix known to EPS is known to about this.
 _OFF_SUPPORT = 1e-6
@@ -31,10 +29,15 @@ def _cholesky(matrices: Array) -> tuple[Array, Array, float]:
     count, dim, _ = matrices.shape
     lower, pivots, least = np.zeros(matrices.shape), np.empty(count), 1.0
     scratch = np.empty((cholesky.scratch_rows(dim) + 1, 1, LANES))
-    strips, piece = count * -(-dim // LANES), math.ceil(_PIECE_FLOPS / (LANES * (dim + 16) ** 2))
+    strips, piece = (
+        count * cholesky.strips_of(dim),
+        math.ceil(_PIECE_FLOPS / (LANES * (dim + 16) ** 2)),
+    )
+    factor = compiled(cholesky.factor)
     for first in range(0, strips, piece):
-        end = min(first + piece, strips)
-        least = min(least, compiled(cholesky.factor)(matrices, lower, pivots, scratch, first, end))
+        least = min(
+            least, factor(matrices, lower, pivots, scratch, first, min(first + piece, strips))
+        )
     return lower, pivots, least
 
 
@@ -65,14 +68,15 @@ class DenseFactor:
             self.matrices = matrices
 
     @classmethod
-    def from_covariance(cls, name: str, value: ArrayLike) -> Self:
+    def from_covariance(cls, name: str, value: ArrayLike, slack: float = 0.0) -> Self:
+        """Negative eigenvalues count as zero if they are rounding, or within `slack` of the largest."""
         matrices = _checks.floats(name, value)
         _checks.square(name, matrices.shape)
         lower, pivots, least = _cholesky(matrices.reshape(-1, *matrices.shape[-2:]))
         factor = cls(name, matrices.shape, lower, matrices)
-        if least < _DOUBTFUL_PIVOT:
-            doubtful = pivots < _DOUBTFUL_PIVOT
-            spectrum = Spectrum.of(name, matrices, doubtful.reshape(factor.batch_shape))
+        if least < cholesky.DOUBTFUL_PIVOT:
+            doubtful = pivots < cholesky.DOUBTFUL_PIVOT
+            spectrum = Spectrum.of(name, matrices, doubtful.reshape(factor.batch_shape), slack)
             members = np.flatnonzero(doubtful)
             replaced = (spectrum.values[:, 0] == 0) | (pivots[members] == 0)
             if replaced.any():
@@ -121,20 +125,22 @@ class DenseFactor:
         lower, _, least = _cholesky(
             np.ascontiguousarray(precision[..., ::-1, ::-1]).reshape(-1, dim, dim)
         )
-        if least < _DOUBTFUL_PIVOT:
+        if least < cholesky.DOUBTFUL_PIVOT:
             cls.from_covariance(name, precision).require_definite("", force=least == 0)
         # LU leaves an upper triangle as it is, so this inverse is plain back substitution.
         inverse = np.linalg.inv(lower.mT)[:, ::-1, ::-1]
         return cls(name, precision.shape, np.ascontiguousarray(inverse))
 
-    def require_definite(self, rule: str, *, force: bool = False) -> None:
+    def require_definite(
+        self, rule: str, error: type[ValueError] = ValueError, *, force: bool = False
+    ) -> None:
         if self.singular or force:
             index = _checks.first_index(self.rank < self.dim)
             member, rank = (
                 _checks.entry(self.name, index),
                 f"rank {self.rank[index]:.0f} of {self.dim}",
             )
-            raise ValueError(f"{member} is singular ({rank}), but must be positive definite{rule}")
+            raise error(f"{member} is singular ({rank}), but must be positive definite{rule}")
 
     @property
     def root(self) -> Array:
@@ -160,11 +166,15 @@ class DenseFactor:
     @cached_property
     def log_det(self) -> Array:
         """The logs of the pseudo-determinants."""
-        return (2 * np.log(diagonal(self.lower)).sum(axis=1)).reshape(self.batch_shape)
+        return (2 * np.add.reduce(np.log(diagonal(self.lower)), 1)).reshape(self.batch_shape)
 
     @cached_property
     def rank(self) -> Array:
-        return np.full(self.batch_shape, float(self.dim))
+        return (
+            np.full(self.batch_shape, float(self.dim))
+            if self.batch_shape
+            else np.array(float(self.dim))
+        )
 
     def which(self, batch_shape: Shape) -> IndexArray:
         """For each member of a law's batch, its matrix; or one entry if they all share it."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _SHORTEST_PIECE, _LONGEST_PIECE = 100_000, 10_000_000
 _PIECES_A_THREAD = 4  # so that a thread that starts late or runs slowly holds nobody up
 _MOST_ROWS = 2**63 - 1  # rows are numbered in an int64
 _FEW_DRAWS = 3  # a strip of long rows costs about as much as this many drawn one by one
+# Their quick `random_raw` gives 64 bits a word. MT19937's gives 32.
+_WHOLE_WORDS = {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
 _NO_SOURCES = np.empty(0, np.int64)
 
 
@@ -104,15 +107,39 @@ def _checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
     return out
 
 
+@dataclass(frozen=True, eq=False)
+class FixedSeed:
+    """What one call takes from a generator, kept so that many calls can continue one stream."""
+
+    words: NDArray[np.uint64]
+
+
 def take_seed(rng: Any) -> NDArray[np.uint64]:
-    """Four words from the user's generator, under its lock."""
-    if not isinstance(rng, np.random.Generator):
-        try:
-            rng = np.random.default_rng(rng)
-        except (TypeError, ValueError) as error:
-            message = f"rng must be a seed or generator that numpy.random.default_rng accepts, not {rng!r}"
-            raise type(error)(f"{message}: {error}") from None
-    return rng.bit_generator.random_raw(4)
+    """Two 64-bit words from the user's generator, under its lock."""
+    bits = rng.bit_generator if isinstance(rng, np.random.Generator) else rng
+    if type(bits) in _WHOLE_WORDS:
+        return bits.random_raw(2)
+    if isinstance(bits, np.random.BitGenerator):
+        interface = bits.ctypes
+        with bits.lock:
+            return np.array([interface.next_uint64(interface.state) for _ in range(2)], np.uint64)
+    if isinstance(rng, FixedSeed):
+        return rng.words
+    try:
+        return take_seed(np.random.default_rng(rng))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a seed or a generator, not {rng!r}: {error}") from None
+
+
+def fix_seed(rng: Any) -> FixedSeed:
+    return FixedSeed(take_seed(rng))
+
+
+def require_countable(draws: int, batch: int) -> None:
+    if draws * batch > _MOST_ROWS:
+        raise ValueError(
+            f"start + size must stay below 2**63 rows, but is {draws} draws of {batch}"
+        )
 
 
 def sample(
@@ -126,10 +153,7 @@ def sample(
         config.NUMBA_NUM_THREADS if threads is None else _checks.whole_number("threads", threads, 1)
     )
     draws, batch = math.prod(size), math.prod(shape[:-1])
-    if (start + draws) * batch > _MOST_ROWS:
-        raise ValueError(
-            f"start + size must stay below 2**63 rows, but is {start + draws} draws of {batch}"
-        )
+    require_countable(start + draws, batch)
     out = (
         np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
     )

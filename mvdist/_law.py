@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _driver
+from . import _driver, _streaming
 from ._checks import Array, Shape
 
 Size = int | Sequence[int] | None
@@ -55,7 +55,7 @@ class Law(abc.ABC):
         size : int or tuple of int, optional
             The number of draws. By default, one.
         rng : optional
-            Anything that `numpy.random.default_rng` accepts. A call takes four words from it.
+            Anything that `numpy.random.default_rng` accepts. A call takes 128 bits from it.
         out : ndarray, optional
             A C-contiguous array of the result's shape and dtype, to fill.
         start : int, optional
@@ -82,6 +82,33 @@ class Law(abc.ABC):
         return _driver.sample(
             self._chosen_sampler, size, shape, self._dtype, rng, out, start, threads
         )
+
+    def chunks(self, size: int, chunk: int, *, rng: Any = None) -> _streaming.Chunks:
+        """The draws of ``sample(size, rng=rng)``, `chunk` at a time, in constant memory.
+
+        The result has a length, so tqdm shows progress. Each pass over it gives the same draws.
+
+        Examples
+        --------
+        >>> import mvdist
+        >>> [len(x) for x in mvdist.Dirichlet([1, 2]).chunks(250, 100, rng=1)]
+        [100, 100, 50]
+        """
+        return _streaming.Chunks(self, size, chunk, rng)
+
+    def to_dask(self, size: Size, *, rng: Any = None, chunks: Any = "auto") -> Any:
+        """``sample(size, rng=rng)`` as a lazy Dask array, which is the same under any `chunks`.
+
+        `chunks` is as in Dask. Axes that it leaves out stay whole, and a single value applies
+        to the axes of `size` alone. It needs the ``dask`` extra.
+
+        Examples
+        --------
+        >>> import mvdist
+        >>> mvdist.Dirichlet([1, 2]).to_dask(250, rng=1, chunks=100).chunks
+        ((100, 100, 50), (2,))
+        """
+        return _streaming.to_dask(self, size, rng, chunks)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle carries parameters and factors. Kernels and their tiling belong to the machine.

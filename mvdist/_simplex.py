@@ -46,7 +46,7 @@ def vectors(name: str, value: ArrayLike) -> Array:
 
 def probabilities(value: ArrayLike) -> Weights:
     p = vectors("p", value)
-    tolerance = _checks.sum_tolerance(p.shape[-1])
+    tolerance = checks.sum_tolerance(p.shape[-1])
     return weights("p", p, 1 - tolerance, 1 + tolerance, "sum to 1")
 
 

@@ -11,13 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _checks, _driver, _simplex
 from ._checks import Array, IndexArray
 from ._driver import Task
-from ._law import Discrete
+from ._law import Discrete, Size
 from .kernels import count_density, counts, dirichlet, urn
 from .kernels.options import compiled
 
-# Up to this many trials for each binomial that they replace, drawing them one by one is faster.
-_TRIALS_A_BINOMIAL = 4
-_LONGEST_HISTORY = 2**15  # Pólya's urn remembers every trial; this many take a few MB
 _RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still fill a vector
 
 
@@ -92,24 +89,27 @@ class _Counts(Discrete):
                 )
         return left
 
-    def _has_few_trials(self) -> bool:
-        return len(self._weight_rows) == 1 and self._largest_n <= _TRIALS_A_BINOMIAL * (
-            self._dim - 1
+    def _urn_task(self, total_alpha: float) -> Task | None:
+        """The sampler that draws trial by trial, if the weights are shared and it is the faster."""
+        n, repeats = self._largest_n, total_alpha > 0
+        if len(self._weight_rows) != 1 or not urn.is_faster(n, self._dim, repeats):
+            return None
+        bits = urn.table_bits(self._dim)
+        table = np.empty(1 << bits, np.int64)
+        compiled(urn.build_table)(
+            self._weight_rows[0],
+            self._sums.item(),
+            bits,
+            np.empty(len(table)),
+            np.empty_like(table),
+            table,
         )
-
-    @cached_property
-    def _alias_table(self) -> tuple[IndexArray, int]:
-        bits = (self._dim - 1).bit_length()
-        shares, table = np.zeros(1 << bits), np.empty(1 << bits, np.int64)
-        shares[: self._dim] = self._weight_rows[0] / self._sums.item() * len(table)
-        compiled(urn.build_table)(shares, bits, np.empty_like(table), table)
-        return table, bits
-
-    def _urn_task(self, total_alpha: float) -> Task:
-        parameters = (self._n_rows, self._largest_n, *self._alias_table, total_alpha)
-        rows = urn.scratch_rows(self._largest_n, total_alpha > 0)
+        parameters = (self._n_rows, n, table, bits, total_alpha)
         return Task(
-            urn.draw_by_trial, parameters, rows, 1 + 1.5 * self._largest_n + 0.5 * self._dim
+            urn.draw_by_trial,
+            parameters,
+            urn.scratch_rows(n, repeats),
+            1 + 1.5 * n + 0.5 * self._dim,
         )
 
     def _evaluate(
@@ -118,6 +118,28 @@ class _Counts(Discrete):
         parameters = (x.dtype == np.int64, self._n_rows, *parameters)
         task = Task(kernel, parameters, count_density.scratch_rows(self._dim), 2 * self._dim)
         return _driver.evaluate(task, x, self._batch_shape)[0]
+
+
+def sample_of_shape(law: _Counts, size: Size, rng: Any) -> NDArray[Any]:
+    """Draws by NumPy's rule for counts, where the batch broadcasts to `size` and does not extend it."""
+    if size is None or not law.batch_shape:
+        return law.sample(size, rng=rng)
+    shape = _checks.shape_of(size)
+    if _checks.batch_shape(size=shape, parameters=law.batch_shape) != shape:
+        raise ValueError(
+            f"size must include the parameters' shape {law.batch_shape}, but is {shape}"
+        )
+    outer, weights = (
+        len(shape) - len(law.batch_shape),
+        _simplex.Weights(law._weights, law._sums, law._least_weight),
+    )
+    if shape[outer:] != law.batch_shape:
+        law = (
+            type(law)
+            .__new__(type(law))
+            ._place(np.broadcast_to(law._n, shape[outer:]), "weights", weights)
+        )
+    return law.sample(shape[:outer], rng=rng)
 
 
 def _same_batch(*arrays: Array) -> list[Array]:
@@ -168,8 +190,8 @@ class Multinomial(_Counts):
         return self._n
 
     def _sampler(self) -> Task:
-        if self._has_few_trials():
-            return self._urn_task(0.0)
+        if task := self._urn_task(0.0):
+            return task
         parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows)
         return Task(
             counts.draw_multinomial,
@@ -216,8 +238,8 @@ class DirichletMultinomial(_Counts):
         return np.asarray(self._n * ((self._n + self._sums) / (1 + self._sums)))
 
     def _sampler(self) -> Task:
-        if self._has_few_trials() and self._largest_n <= _LONGEST_HISTORY:
-            return self._urn_task(self._sums.item())
+        if self._sums.size == 1 and (task := self._urn_task(self._sums.item())):
+            return task
         any_small = self._least_weight < 1
         parameters = (
             self._n_rows,

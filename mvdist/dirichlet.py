@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _checks, _driver, _simplex
+from . import _driver, _simplex
 from ._checks import Array
 from ._driver import Task
 from ._law import Continuous
-from .kernels import count_density, dirichlet
+from .kernels import checks, count_density, dirichlet
 
 
 class Dirichlet(Continuous):
@@ -28,9 +28,9 @@ class Dirichlet(Continuous):
     """
 
     def __init__(self, alpha: ArrayLike) -> None:
-        self._alpha, self._sums, least = _simplex.concentrations(alpha)
+        self._alpha, self._sums, self._least_weight = _simplex.concentrations(alpha)
         self._batch_shape, self._dim = self._alpha.shape[:-1], self._alpha.shape[-1]
-        self._any_small = least < 1
+        self._any_small = self._least_weight < 1
 
     @property
     def mean(self) -> Array:
@@ -59,7 +59,7 @@ class Dirichlet(Continuous):
         constant = _simplex.gamma_terms(self._sums, careful) - each
         terms = _driver.columns_of(self._batch_shape, constant, self._sums, present.sum(axis=-1))
         alpha = self._alpha.reshape(-1, self._dim)
-        return _checks.sum_tolerance(self._dim), careful, alpha, _simplex.log(alpha), terms
+        return checks.sum_tolerance(self._dim), careful, alpha, _simplex.log(alpha), terms
 
     def _logpdf(self, x: Array) -> Array:
         rows = count_density.scratch_rows(self._dim)

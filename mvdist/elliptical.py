@@ -256,8 +256,14 @@ class MultivariateT(Elliptical):
         self._half_df = _driver.columns_of(self._batch_shape, np.minimum(self._df, LARGEST) / 2)
         return self
 
+    @classmethod
+    def _from_factor(
+        cls, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool
+    ) -> Self:
+        return cls.__new__(cls)._build(loc, factor, df, allow_singular)
+
     def _derived(self, loc: Array, factor: DenseFactor, df: Array) -> Self:
-        return type(self).__new__(type(self))._build(loc, factor, df, self._allow_singular)
+        return self._from_factor(loc, factor, df, self._allow_singular)
 
     @property
     def mean(self) -> Array:

@@ -29,19 +29,21 @@ def test_every_form_of_seed():
 
 
 @pytest.mark.parametrize("kind", [np.random.PCG64, np.random.MT19937])
-def test_a_call_takes_four_words_whatever_its_size(kind):
+def test_a_call_takes_128_bits_whatever_its_size(kind):
+    first, second, third = np.random.Generator(kind(1)).integers(2**64, size=3, dtype=np.uint64)
+    assert _driver.take_seed(kind(1)).tolist() == [first, second]
     for size in (0, 1, 100_000):
-        bits = kind(1)
-        LAW.sample(size, rng=bits)
-        assert bits.random_raw() == kind(1).random_raw(5)[-1]
+        rng = np.random.Generator(kind(1))
+        LAW.sample(size, rng=rng)
+        assert rng.integers(2**64, dtype=np.uint64) == third
 
 
-def test_all_128_bits_of_the_seed_count(monkeypatch):
-    seeds = [np.zeros(4, np.uint64)] + [
-        np.eye(4, dtype=np.uint64)[i // 32] << np.uint64(i % 32) for i in range(128)
-    ]
-    monkeypatch.setattr(_driver, "take_seed", lambda seed: seed)
-    assert len({LAW.sample(rng=seed)[0] for seed in seeds}) == 129
+def test_every_bit_of_the_seed_counts():
+    words = [[0, 0]] + [[1 << bit, 0][::order] for bit in range(64) for order in (1, -1)]
+    assert (
+        len({LAW.sample(rng=_driver.FixedSeed(np.array(pair, np.uint64)))[0] for pair in words})
+        == 129
+    )
 
 
 def test_start_far_along_the_stream():

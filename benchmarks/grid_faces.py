@@ -1,0 +1,135 @@
+"""The grid's cases for the Generator, `stats` and `jit`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+import scipy.stats
+
+import mvdist as M
+from mvdist import jit, stats
+
+from grid import RNG, Case, covariance
+from timing import Work
+
+OURS = M.default_rng(0)
+MEAN, COV, P, ALPHA = (
+    np.zeros(3),
+    covariance(3),
+    np.array([0.2, 0.5, 0.3]),
+    np.array([2.0, 5.0, 3.0]),
+)
+LAWS: dict[str, tuple[Any, ...]] = {
+    "multivariate_normal": (M.MultivariateNormal, MEAN, COV),
+    "multivariate_t": (M.MultivariateT, MEAN, COV, 5),
+    "multinomial": (M.Multinomial, 20, P),
+    "dirichlet": (M.Dirichlet, ALPHA),
+}
+
+
+def _case(name: str, peer: str, target: float, ours: Work, theirs: Work) -> Case:
+    return Case(name, peer, target, lambda: (ours, theirs))
+
+
+def _law_draws(name: str, size: int) -> Any:
+    make, *parameters = LAWS[name]
+    return make(*parameters).sample(size, rng=RNG)
+
+
+def generator() -> Iterator[Case]:
+    for name in ("multivariate_normal", "multinomial", "dirichlet"):
+        options = {"method": "cholesky"} if name == "multivariate_normal" else {}
+        ours, theirs = (
+            partial(getattr(rng, name), *LAWS[name][1:], **options) for rng in (OURS, RNG)
+        )
+        for size in (None, 30, 1000, 10**6):
+            target = 1 if size or options else 1 / 2.5
+            yield _case(
+                f"Generator.{name} x{size or 1}",
+                "NumPy",
+                target,
+                partial(ours, size),
+                partial(theirs, size),
+            )
+        yield _case(
+            f"Generator.{name} x100000",
+            "our law",
+            1 / 1.1,
+            partial(ours, 10**5),
+            partial(_law_draws, name, 10**5),
+        )
+
+
+def scipy_face() -> Iterator[Case]:
+    for name, (_, *parameters) in LAWS.items():
+        sides = [getattr(module, name) for module in (stats, scipy.stats)]
+        frozen = [side(*parameters) for side in sides]
+        for size in (1, 30, 1000, 10**6):
+            works = (partial(side.rvs, *parameters, size, RNG) for side in sides)
+            yield _case(f"stats.{name}.rvs x{size}", "SciPy", 3 if size == 1 else 1, *works)
+        yield _case(
+            f"stats.{name}.rvs x100000",
+            "our law",
+            1 / 1.1,
+            partial(sides[0].rvs, *parameters, 10**5, RNG),
+            partial(_law_draws, name, 10**5),
+        )
+        yield _case(
+            f"stats.{name}.rvs x1, frozen",
+            "SciPy",
+            3,
+            *(partial(law.rvs, 1, RNG) for law in frozen),
+        )
+        x, method = frozen[1].rvs(2, RNG)[0], "logpmf" if name == "multinomial" else "logpdf"
+        yield _case(
+            f"stats.{name}.{method} x1",
+            "SciPy",
+            3,
+            *(partial(getattr(side, method), x, *parameters) for side in sides),
+        )
+        yield _case(
+            f"stats.{name}.{method} x1, frozen",
+            "SciPy",
+            3,
+            *(partial(getattr(law, method), x) for law in frozen),
+        )
+
+
+@numba.njit
+def _by_hand(rng: np.random.Generator, b: Any, precision: Any) -> Any:
+    lower = np.linalg.cholesky(precision)
+    x = b.copy()
+    for j in range(len(b)):
+        for k in range(j):
+            x[j] -= lower[j, k] * x[k]
+        x[j] /= lower[j, j]
+    x += rng.standard_normal(len(b))
+    for j in range(len(b) - 1, -1, -1):
+        for k in range(j + 1, len(b)):
+            x[j] -= lower[k, j] * x[k]
+        x[j] /= lower[j, j]
+    return x
+
+
+@numba.njit
+def _chain(step: Any, rng: np.random.Generator, precision: Any, steps: int) -> Any:
+    x, current = np.zeros(len(precision)), precision.copy()
+    for _ in range(steps):
+        current[0, 0] = precision[0, 0] + x[0] ** 2
+        x = step(rng, precision[0], current)
+    return x
+
+
+def compiled_face() -> Iterator[Case]:
+    precision = covariance(10)
+    for steps in (1, 30, 1000, 10**6):
+        works = (
+            partial(_chain, step, RNG, precision, steps)
+            for step in (jit.multivariate_normal_canonical, _by_hand)
+        )
+        yield _case(f"jit Gibbs steps d=10 x{steps}", "by hand", 1, *works)
+
+
+FACE_CASES = [*generator(), *scipy_face(), *compiled_face()]

@@ -1,0 +1,33 @@
+"""SciPy's own tests of its five laws, run from its wheel with ours patched in."""
+
+import re
+import subprocess
+import sys
+
+PRIVATE, STREAM = "uses SciPy's private names", "pins SciPy's random stream"
+EXPECTED_FAILURES = {
+    "TestCovariance::test_mvn_with_covariance": f"{STREAM}, and {PRIVATE}",
+    "TestMultinomial::test_rvs_np": f"{STREAM}, for a p that does not sum to 1",
+    "TestMultivariateT::test_mvt_with_inf_df_calls_normal": PRIVATE,
+}
+SELECTED = (
+    "TestCovariance or TestMultivariateNormal or TestMarginal or TestDirichlet or TestMultinomial "
+    "or TestMultivariateT or test_multivariate_normal_dimensions or test_random_state_property"
+)
+RUNNER = """
+import sys, pytest, scipy.stats, mvdist.stats
+for name in mvdist.stats.__all__:
+    setattr(scipy.stats, name, getattr(mvdist.stats, name))
+from scipy.stats.tests import test_multivariate as suite
+pytest.main([suite.__file__, "-q", "-rf", "-p", "no:cacheprovider", *sys.argv[1:]])
+"""
+
+
+def test_scipys_tests_pass(tmp_path):
+    command = [sys.executable, "-c", RUNNER, "--tb=short", "--rootdir", tmp_path, "-k", SELECTED]
+    output = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=False
+    ).stdout
+    failed = set(re.findall(r"^FAILED \S*?::([\w:]+)", output, re.MULTILINE))
+    assert failed <= set(EXPECTED_FAILURES), output
+    assert int(re.search(r"(\d+) passed", output)[1]) > 150, output
