@@ -7,10 +7,10 @@ PEERS := mkl_random statsmodels pyvinecopulib "scikit-sparse<0.5"
 # The two variables would hold OpenBLAS below its best. CHOLMOD starts OpenMP threads of its own.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_THREAD_LIMIT=1 $(BIN)/pytest --benchmark-only
 
-.PHONY: test bench grid lint bounds
+.PHONY: test bench grid lint bounds wheel
 
 test: $(VENV)/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 bench: $(VENV)/.peers
 	$(BENCH)
@@ -26,9 +26,16 @@ lint: $(VENV)/.installed
 bounds: $(VENV)/.installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest
 
+# Build the wheel from the sdist, and draw from it away from the checkout.
+wheel: $(VENV)/.installed
+	rm -rf build/wheel
+	$(BIN)/python -m build --quiet --outdir build/wheel
+	$(BIN)/pip install --quiet --no-deps --target build/wheel/site build/wheel/*.whl
+	cd build/wheel/site && PYTHONPATH=. $(abspath $(BIN))/python $(abspath tools/draw_every_law.py)
+
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.installed

@@ -52,6 +52,9 @@ class Copula(Continuous):
     def _logpdf(self, x: Array) -> Array:
         return self._log_density(x, LOGPDF)
 
+    def _margin_density(self, k: int, values: Array) -> Array:
+        return np.ones(len(values))
+
     def _pair_covariance(self) -> float:
         """Hoeffding's integral of C - u v, in two dimensions.
 

@@ -118,6 +118,10 @@ class Law(abc.ABC):
     def _sampler(self) -> _driver.Task:
         """The kernel that draws from this law, chosen from its parameters alone."""
 
+    @abc.abstractmethod
+    def _margin_density(self, k: int, values: Array) -> Array:
+        """The density of component k alone, or its probabilities."""
+
     @property
     @abc.abstractmethod
     def mean(self) -> Array:

@@ -54,6 +54,14 @@ def concentrations(value: ArrayLike) -> Weights:
     return weights("alpha", vectors("alpha", value), checks.SMALLEST, checks.LARGEST, _POSITIVE_SUM)
 
 
+def pooled(weights: Array, idx: ArrayLike) -> Array:
+    """The weights at `idx`, and then the sum of the others."""
+    kept, others = _checks.kept_components(idx, weights.shape[-1])
+    return np.concatenate(
+        [weights[..., kept], weights[..., others].sum(axis=-1, keepdims=True)], axis=-1
+    )
+
+
 def trial_variances(weights: Array, sums: Array) -> Array:
     """p (1 - p) for p = weights / sums. The others are summed, since 1 - p cancels near 1."""
     shares = weights / sums[..., None]

@@ -54,9 +54,7 @@ class _Counts(Discrete):
 
     def marginal(self, idx: ArrayLike) -> Self:
         """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
-        kept, pooled = _checks.kept_components(idx, self._dim)
-        rest = self._weights[..., pooled].sum(axis=-1, keepdims=True)
-        return self._derived(self._n, np.concatenate([self._weights[..., kept], rest], axis=-1))
+        return self._derived(self._n, _simplex.pooled(self._weights, idx))
 
     def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
         """The law of the other categories, given that those at `idx` have the counts `values`."""
@@ -66,6 +64,9 @@ class _Counts(Discrete):
         left, weights = self._trials_left(observed, free, values), self._weights[..., free]
         # Where only observed categories have weight, no trial is left, and any weights will do.
         return self._derived(left, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
+
+    def _margin_density(self, k: int, values: Array) -> Array:
+        return self.marginal([k]).pmf(np.c_[values, self._n - values])
 
     def _trials_left(self, observed: IndexArray, free: IndexArray, values: Array) -> Array:
         # Taking counts off n one at a time is exact, where their sum might pass 2^53.

@@ -1,8 +1,9 @@
 """The Dirichlet law."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _driver, _simplex
@@ -45,6 +46,13 @@ class Dirichlet(Continuous):
         return _simplex.trial_covariance(self._alpha, self._sums) / (
             self._sums[..., None, None] + 1
         )
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
+        return type(self)(_simplex.pooled(self._alpha, idx))
+
+    def _margin_density(self, k: int, values: Array) -> Array:
+        return self.marginal([k]).pdf(np.c_[values, 1 - values])
 
     def _sampler(self) -> Task:
         parameters = (self._alpha.reshape(-1, self._dim), self._any_small)

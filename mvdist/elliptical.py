@@ -1,5 +1,6 @@
 """The multivariate normal and t laws."""
 
+import abc
 import math
 from functools import cached_property
 from typing import Any, Self
@@ -53,6 +54,13 @@ class LocationScale(Continuous):
     @cached_property
     def _normal_peak(self) -> Array:
         return -0.5 * self._factor.log_det - HALF_LOG_2PI * self._factor.rank
+
+    @abc.abstractmethod
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the components `idx`, in that order."""
+
+    def _margin_density(self, k: int, values: Array) -> Array:
+        return self.marginal([k]).pdf(values[:, None])
 
     def _evaluate_logpdf(
         self, task: Task, x: Array, advice: str = " for a density; or pass allow_singular=True"
@@ -119,6 +127,15 @@ class Elliptical(LocationScale):
             with np.errstate(over="ignore"):
                 values[far] = np.exp(self._log_squared_distance(x, far) / 2)
         return self._on_support(x, values, np.inf)[()]
+
+    def _level_set(self, probability: float, directions: Array) -> Array:
+        """In two dimensions, the points in these directions on the ellipse that holds `probability`."""
+        half_square = -math.log1p(-probability)
+        if isinstance(self, MultivariateT):
+            half_square = self._half_df.item() * math.expm1(
+                min(half_square / self._half_df.item(), 700)
+            )
+        return self._loc + math.sqrt(2 * half_square) * directions @ self._factor.root.T
 
     def _regress(
         self, observed: IndexArray, free: IndexArray, values: Array

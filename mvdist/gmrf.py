@@ -11,6 +11,7 @@ from ._constraints import Groups, Planes
 from ._driver import Task
 from ._field import Field
 from ._law import Continuous
+from .elliptical import MultivariateNormal
 from .kernels import gmrf
 from .kernels.special import HALF_LOG_2PI
 
@@ -136,6 +137,11 @@ class GMRF(Continuous):
         return self._of(field, self._centre[free] - field.solve(pull), planes)
 
     @property
+    def precision(self) -> Any:
+        """The precision matrix, before any constraints, as a CSR array."""
+        return self._field.matrix.to_scipy().copy()
+
+    @property
     def logdet(self) -> float:
         """The log-determinant of the precision; with constraints, of its part within their plane."""
         return self._field.logdet + float(np.linalg.slogdet(self._plane_cov)[1])
@@ -159,6 +165,9 @@ class GMRF(Continuous):
         covariance += covariance.T
         covariance /= 2
         return covariance
+
+    def _margin_density(self, k: int, values: Array) -> Array:
+        return MultivariateNormal(self._mean[[k]], [self.var[[k]]]).pdf(values[:, None])
 
     def _corrections(self) -> gmrf.Corrections:
         """Centring each group, and then kriging, as the kernels take them."""

@@ -108,6 +108,15 @@ class Joint(Continuous):
         dependence = self._copula._log_density(folded, FOLDED_LOGPDF)
         return (np.where(dependence == -np.inf, 0, total) + dependence).reshape(x.shape[:-1])
 
+    def _margin_density(self, k: int, values: Array) -> Array:
+        margin = self._margins[k]
+        density = _method(margin, "logpdf") or _method(margin, "logpmf")
+        if density is None:
+            raise TypeError(
+                f"margins[{k}] must have a method logpdf or logpmf, but {margin!r} has none"
+            )
+        return np.exp(density(values))
+
     @property
     def mean(self) -> Array:
         return np.array([mean() for mean in self._methods("mean", "moments")], np.float64)
