@@ -113,12 +113,18 @@ def _frank(mode: int, theta: float, constant: float, logs: Vector, u: Tile, s: i
         least, total = minimum(least, value), total + value
     if theta < 0.0:  # the distribution function, in two dimensions
         power = strength * (total - 1.0) - _frank_exponent(strength, floats(0.0), u, s)
-        return (maximum(power, 0.0) + log1p(exp(-abs(power)))) / strength
+        value = (maximum(power, 0.0) + log1p(exp(-abs(power)))) / strength
+        return minimum(where(power < -_LINEAR_FROM, exp(power - math.log(strength)), value), least)
     shift = maximum(strength * least - _LINEAR_FROM, 0.0)
     exponent = _frank_exponent(strength, shift, u, s)
     log_rest = log_one_minus_exp(maximum(exponent, TINY))
     if mode == CDF:
-        return minimum((shift - log_rest) / strength, least)
+        value = where(
+            exponent > _LINEAR_FROM,
+            exp(-exponent - math.log(strength)),
+            (shift - log_rest) / strength,
+        )
+        return minimum(value, least)
     gaps = fma(total, strength, -u.rows * shift)
     return constant - gaps - u.rows * log_rest + _log_polynomial(logs, -exponent)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .kernels.checks import MAX_TRIALS, SMALLEST
+from .kernels.checks import LARGEST, MAX_TRIALS, SMALLEST
 
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
@@ -100,7 +100,7 @@ def scalar(name: str, value: Any) -> float:
 
 
 def degrees_of_freedom(value: ArrayLike) -> Array:
-    if type(value) in (int, float) and value >= SMALLEST:  # type: ignore[operator]
+    if type(value) in (int, float) and SMALLEST <= value <= LARGEST:  # type: ignore[operator]
         return np.array(value, np.float64)
     df = floats("df", value)
     require(df >= SMALLEST, "df", f"be positive (at least {SMALLEST})", df)

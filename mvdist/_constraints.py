@@ -62,8 +62,8 @@ class Groups:
         """The node of each group with the largest precision, at which it is best pinned."""
         return self.nodes[np.lexsort((-diagonal[self.nodes], self.labels[self.nodes]))[self.firsts]]
 
-    def missed_by(self, x: Array) -> NDArray[np.bool_]:
-        return np.asarray((abs(self.sums(x)) > _MISS * self.sums(abs(x))).any(axis=-1))
+    def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
+        return np.asarray((abs(self.sums(x)) > self.sums(_MISS * abs(x) + noise)).any(axis=-1))
 
 
 class Planes(NamedTuple):
@@ -93,19 +93,21 @@ class Planes(NamedTuple):
         """Orthonormal rows that add the same constraints to those of the groups."""
         return self._unit()._orthonormal(groups)[0]
 
-    def given(self, observed: IndexArray, free: IndexArray, values: Array, groups: Groups) -> Self:
+    def given(
+        self, observed: IndexArray, free: IndexArray, values: Array, groups: Groups, noise: Array
+    ) -> Self:
         """The reduced constraints that remain on the free nodes."""
         rows, targets = self._unit()
         remaining = type(self)(rows[:, free], targets - rows[:, observed] @ values)
         planes, unreachable = remaining._orthonormal(groups)
-        sizes = abs(rows[:, observed]) @ abs(values) + abs(targets)
-        if (abs(unreachable) > _MISS * sizes.max(initial=0)).any():
+        allowed = _MISS * (abs(rows[:, observed]) @ abs(values) + abs(targets)) + abs(rows) @ noise
+        if (abs(unreachable) > allowed.max(initial=0)).any():
             raise ValueError(
                 "values must meet the field's constraints, but break one that they alone decide"
             )
         return planes
 
-    def missed_by(self, x: Array, spreads: Array) -> NDArray[np.bool_]:
-        """`spreads` are the sizes from which each ``row @ x`` was corrected, and so of its rounding."""
-        allowed = _MISS * (abs(x) @ abs(self.rows).T + spreads)
+    def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
+        """`noise` is each node's absolute rounding, which is all there is of one that is pinned at 0."""
+        allowed = (_MISS * abs(x) + noise) @ abs(self.rows).T
         return np.asarray((abs(x @ self.rows.T - self.targets) > allowed).any(axis=-1))

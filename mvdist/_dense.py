@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _checks
 from ._checks import Array, IndexArray, Shape
-from ._spectrum import EPS, Spectrum, diagonal, triangle
+from ._spectrum import EPS, Spectrum, diagonal, nearest_root, triangle
 from .kernels import cholesky
 from .kernels.options import compiled
 from .kernels.simd import LANES
@@ -63,20 +63,19 @@ class DenseFactor:
         self.name, self.batch_shape, self.dim = name, shape[:-2], shape[-1]
         self.roots = self.lower = lower
         self.reach = 1  # the diagonals of `roots`, from the main one up, that may be nonzero
-        self.singular = False
+        self.singular = self.doubtful = False  # doubtful: singular, or within a few digits of it
         if matrices is not None:
             self.matrices = matrices
 
     @classmethod
-    def from_covariance(cls, name: str, value: ArrayLike, slack: float = 0.0) -> Self:
-        """Negative eigenvalues count as zero if they are rounding, or within `slack` of the largest."""
+    def from_covariance(cls, name: str, value: ArrayLike) -> Self:
         matrices = _checks.floats(name, value)
         _checks.square(name, matrices.shape)
         lower, pivots, least = _cholesky(matrices.reshape(-1, *matrices.shape[-2:]))
         factor = cls(name, matrices.shape, lower, matrices)
         if least < cholesky.DOUBTFUL_PIVOT:
-            doubtful = pivots < cholesky.DOUBTFUL_PIVOT
-            spectrum = Spectrum.of(name, matrices, doubtful.reshape(factor.batch_shape), slack)
+            factor.doubtful, doubtful = True, pivots < cholesky.DOUBTFUL_PIVOT
+            spectrum = Spectrum.of(name, matrices, doubtful.reshape(factor.batch_shape))
             members = np.flatnonzero(doubtful)
             replaced = (spectrum.values[:, 0] == 0) | (pivots[members] == 0)
             if replaced.any():
@@ -84,6 +83,19 @@ class DenseFactor:
                     members[replaced], Spectrum(*(part[replaced] for part in spectrum))
                 )
         return factor
+
+    @classmethod
+    def from_noisy_covariance(cls, name: str, value: ArrayLike, tol: float = 1e-8) -> Self:
+        """`from_covariance`, which also takes what NumPy and SciPy do; see `nearest_root`."""
+        matrices = _checks.floats(name, value)
+        _checks.square(name, matrices.shape)
+        try:
+            return cls.from_covariance(name, matrices)
+        except ValueError:
+            root = nearest_root(matrices, tol if tol == np.inf else _checks.scalar("tol", tol))
+            if root is None:
+                raise
+        return cls.from_root(name, root)
 
     def _use_spectrum(self, members: IndexArray, spectrum: Spectrum) -> None:
         self.roots, self.reach = self.lower.copy(), self.dim
@@ -114,7 +126,8 @@ class DenseFactor:
 
     @classmethod
     def from_root(cls, name: str, root: Array) -> Self:
-        return cls.from_covariance(name, root @ root.mT)
+        with np.errstate(over="ignore"):  # and then the matrix is refused
+            return cls.from_covariance(name, root @ root.mT)
 
     @classmethod
     def from_precision(cls, name: str, value: ArrayLike) -> Self:
@@ -184,12 +197,15 @@ class DenseFactor:
             np.arange(len(self.lower)).reshape(self.batch_shape), batch_shape
         ).flatten()
 
-    def off_support(self, x: Array, loc: Array) -> NDArray[np.bool_]:
-        """Which points lie outside ``loc + range(matrix)``, for a singular stack."""
+    def off_support(self, x: Array, loc: Array, blur: Array | float) -> NDArray[np.bool_]:
+        """Which points lie outside ``loc + range(matrix)``, for a singular stack.
+
+        `blur` is how far `loc` itself may be off.
+        """
         scales = np.where(self.scales > 0, self.scales, np.inf)
         projectors = self._null_projectors.reshape(self.root.shape)
         with np.errstate(all="ignore"):
-            gap, rounding = x - loc, 4 * EPS * np.maximum(abs(x), abs(loc))
+            gap, rounding = x - loc, 4 * EPS * np.maximum(abs(x), abs(loc)) + blur
             stray = abs(np.einsum("...ij,...j->...i", projectors, gap / scales))
             allowed = _OFF_SUPPORT * abs(gap / scales).max(axis=-1, keepdims=True)
             allowed = allowed + np.einsum("...ij,...j->...i", abs(projectors), rounding / scales)
@@ -200,7 +216,8 @@ class DenseFactor:
         if self.reach > 1:
             return self.from_covariance(self.name, self.matrices[..., kept[:, None], kept])
         factor = self.from_cholesky(self.name, triangle(self.root[..., kept, :].mT).mT)
-        factor.matrices = self.matrices[..., kept[:, None], kept]
+        if "matrices" in vars(self):  # as the user gave them
+            factor.matrices = self.matrices[..., kept[:, None], kept]
         return factor
 
     def split(self, observed: IndexArray, free: IndexArray) -> Split:
@@ -218,6 +235,15 @@ class DenseFactor:
         free_scales = self.scales[..., free, None]
         return Split(
             marginal, gain * free_scales / scales[..., None, observed], residual * free_scales
+        )
+
+    def blur_given(self, observed: IndexArray, free: IndexArray, gaps: Array) -> Array:
+        """How far a singular law's conditional mean may be off, at these gaps from the observed means."""
+        scales = np.where(self.scales > 0, self.scales, np.inf)[..., observed]
+        return (
+            _OFF_SUPPORT
+            * self.scales[..., free]
+            * abs(gaps / scales).max(axis=-1, keepdims=True, initial=1)
         )
 
     def like(self, root: Array) -> "DenseFactor":

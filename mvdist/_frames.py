@@ -108,15 +108,21 @@ def triangle(law: Law) -> tuple[Array, Array, list[str]]:
 
 def lattice_shape(nodes: int, precision: Any) -> tuple[int, int]:
     """The lattice whose rook neighbours are all linked in `precision`, or else a square one."""
-    for columns in () if precision is None else [*precision[[0]].indices[1:].tolist(), nodes]:
+
+    def fits(columns: int) -> Any:
         along = np.append(precision.diagonal(1) != 0, True)
-        if (
-            columns > 1
-            and nodes % columns == 0
+        return (
+            nodes % columns == 0
             and precision.diagonal(columns).all()
             and along.reshape(-1, columns)[:, :-1].all()
-        ):
-            return nodes // columns, columns
+        )
+
+    for columns in () if precision is None else [*precision[[0]].indices[2:].tolist(), nodes]:
+        if fits(columns):
+            columns += columns < nodes and fits(
+                columns + 1
+            )  # the first may be a queen's diagonal on a torus
+            return nodes // columns, int(columns)
     side = math.isqrt(nodes)
     if side * side != nodes:
         raise ValueError(

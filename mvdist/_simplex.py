@@ -54,11 +54,11 @@ def concentrations(value: ArrayLike) -> Weights:
     return weights("alpha", vectors("alpha", value), checks.SMALLEST, checks.LARGEST, _POSITIVE_SUM)
 
 
-def pooled(weights: Array, idx: ArrayLike) -> Array:
+def pooled(weights: Array, idx: ArrayLike, add: np.ufunc = np.add) -> Array:
     """The weights at `idx`, and then the sum of the others."""
     kept, others = _checks.kept_components(idx, weights.shape[-1])
     return np.concatenate(
-        [weights[..., kept], weights[..., others].sum(axis=-1, keepdims=True)], axis=-1
+        [weights[..., kept], add.reduce(weights[..., others], -1, keepdims=True)], axis=-1
     )
 
 

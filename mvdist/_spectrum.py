@@ -1,7 +1,7 @@
 """The slow, careful look at covariance matrices whose Cholesky factor failed or came close to it."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ EPS = 2.0**-52
 _NEGATIVE_ROUNDING, _FLOAT32_NEGATIVE_ROUNDING = 1e-10, 2.0**-23
 
 
-def diagonal(matrices: NDArray[Any]) -> NDArray[Any]:
-    return matrices.diagonal(0, -2, -1)
+def diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
 def triangle(matrices: Array) -> Array:
@@ -25,15 +25,10 @@ def triangle(matrices: Array) -> Array:
     return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
-def _standardised(name: str, matrices: Array, slack: float) -> tuple[Array, Array]:
+def _standardised(name: str, matrices: Array) -> tuple[Array, Array]:
     """Correlations and standard deviations of finite, symmetric matrices. Zero rows stay zero."""
     _checks.require(np.isfinite(matrices), name, "be finite", matrices)
     negative = (matrices < 0) & np.eye(matrices.shape[-1], dtype=bool)
-    largest = abs(diagonal(matrices)).max(axis=-1)[..., None, None]
-    # A variance within the slack of zero makes its component a constant. The matrices are our own copy.
-    constant = diagonal(negative & (-matrices / np.where(largest > 0, largest, 1) <= slack))
-    matrices[constant[..., :, None] | constant[..., None, :]] = 0
-    negative &= matrices < 0
     _checks.require(
         ~negative, name, "be positive semi-definite, with no negative diagonal entry", matrices
     )
@@ -49,12 +44,7 @@ def _standardised(name: str, matrices: Array, slack: float) -> tuple[Array, Arra
         ]
         raise ValueError(f"{name} must be symmetric, but {pair[0]} and {pair[1]}")
     rule = "be positive semi-definite, with no correlation beyond 1"
-    _checks.require(
-        np.isfinite(unit) & (abs(unit) <= 1 + max(cholesky.ASYMMETRY, 2 * slack)),
-        name,
-        rule,
-        matrices,
-    )
+    _checks.require(abs(unit) <= 1 + cholesky.ASYMMETRY, name, rule, matrices)
     return (unit + unit.mT) / 2, scales
 
 
@@ -66,8 +56,8 @@ class Spectrum(NamedTuple):
     scales: Array
 
     @classmethod
-    def of(cls, name: str, matrices: Array, chosen: NDArray[np.bool_], slack: float) -> Self:
-        unit, scales = _standardised(name, matrices, slack)
+    def of(cls, name: str, matrices: Array, chosen: NDArray[np.bool_]) -> Self:
+        unit, scales = _standardised(name, matrices)
         values, vectors = np.linalg.eigh(unit[chosen])
         least, largest = values[:, :1], values[:, -1:]
         with np.errstate(over="ignore", under="ignore"):
@@ -76,7 +66,7 @@ class Spectrum(NamedTuple):
         allowed = np.where(
             is_float32[:, None], _FLOAT32_NEGATIVE_ROUNDING * math.sqrt(dim), _NEGATIVE_ROUNDING
         )
-        if (indefinite := least / np.maximum(largest, 1) < -np.maximum(allowed, slack)).any():
+        if (indefinite := least < -allowed * largest).any():
             first = int(np.argmax(indefinite))
             member = _checks.entry(name, tuple(np.argwhere(chosen)[first]))
             raise ValueError(
@@ -84,7 +74,7 @@ class Spectrum(NamedTuple):
                 f"{least[first, 0]:.3g} at unit diagonal"
             )
         # Rounding errors of either sign are alike in size, so a negative one shows the noise.
-        noise = np.maximum(4 * dim * EPS * largest, 4 * np.minimum(-least, allowed * largest))
+        noise = np.maximum(4 * dim * EPS * largest, -4 * least)
         return cls(np.where(values > noise, values, 0.0), vectors, scales[chosen])
 
     def compose(self, values: Array) -> Array:
@@ -101,3 +91,25 @@ class Spectrum(NamedTuple):
         return (
             np.log(np.where(values > 0, values, 1)) + 2 * np.log(np.where(values > 0, lengths, 1))
         ).sum(axis=1)
+
+
+def nearest_root(matrices: Array, tol: float) -> Array | None:
+    """A root of the nearest covariance, if the matrices are within `tol` of one, entry by entry.
+
+    A difference of covariances, such as a Gaussian process's posterior, has errors that are alike
+    in size whatever the entry, so they are large at unit diagonal where a variance is near zero.
+    `tol` is absolute, as in NumPy, but shrinks with a matrix whose variances are all below 1.
+    """
+    if not np.isfinite(matrices).all():
+        return None
+    largest = abs(diagonal(matrices)).max(axis=-1, keepdims=True)
+    rounding = 64 * EPS * math.sqrt(matrices.shape[-1]) * largest
+    unit = np.minimum(largest, 1).clip(1e-300)
+    values, vectors = np.linalg.eigh(matrices / 2 + matrices.mT / 2)
+    # However lax `tol` is about eigenvalues, an asymmetric matrix is no covariance.
+    symmetric = abs(matrices - matrices.mT).max(axis=-1) <= np.maximum(
+        min(tol, cholesky.ASYMMETRY) * unit, rounding
+    )
+    if symmetric.all() and (values >= -np.maximum(tol * unit, rounding)).all():
+        return vectors * np.sqrt(np.where(values > rounding, values, 0))[..., None, :]
+    return None

@@ -65,7 +65,7 @@ def to_dask(law: Any, size: Any, rng: Any, chunks: Any) -> Any:
     if not isinstance(chunks, dict):
         given = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks,) * len(size)
         chunks = given + (-1,) * (len(shape) - len(given))
-    layout = dask.array.core.normalize_chunks(chunks, shape, dtype=law._dtype)
+    layout = dask.array.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=law._dtype)
     name = f"mvdist-{uuid.uuid4().hex}"
     # As a task of its own, the law reaches each worker once.
     source = dask.delayed(

@@ -18,7 +18,8 @@ def _precision(graph: Any, tau: Any, rho: float) -> Any:
 
     degrees = graph.sum(axis=1)
     precision = diags_array(np.where(degrees > 0, degrees, 1.0), format="csr") - rho * graph
-    precision.data *= np.repeat(tau, np.diff(precision.indptr)) if np.ndim(tau) else tau
+    with np.errstate(over="ignore"):  # and then the matrix is refused
+        precision.data *= np.repeat(tau, np.diff(precision.indptr)) if np.ndim(tau) else tau
     return precision
 
 
@@ -107,7 +108,13 @@ class ICAR(GMRF):
         # SciPy numbers components in the order of their first nodes.
         self._components = connected_components(graph, directed=False)[1].astype(np.int64)
         groups = Groups(np.where(np.diff(graph.indptr) > 0, self._components, NO_GROUP))
-        self._build(Field(_symmetric.precision(_precision(graph, self._tau, 1.0)), groups))
+        try:
+            self._build(Field(_symmetric.precision(_precision(graph, self._tau, 1.0)), groups))
+        except NotDefiniteError:
+            weakest = f"{graph.data.min():g} beside {graph.data.max():g}"
+            raise ValueError(
+                f"W must not hang together by links too weak for float64, such as {weakest}"
+            ) from None
         if scale:
             taus = self._tau * self._scaling_factors[self._components]
             self._build(

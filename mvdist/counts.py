@@ -58,12 +58,19 @@ class _Counts(Discrete):
 
     def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
         """The law of the other categories, given that those at `idx` have the counts `values`."""
-        observed, free, values = _checks.observation(idx, values, self._dim)
-        values = _checks.whole_numbers("values", values)
-        _checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
-        left, weights = self._trials_left(observed, free, values), self._weights[..., free]
+        observed, free, _ = _checks.observation(idx, values, self._dim)
+        counts = np.atleast_1d(_checks.whole_numbers("values", values))
+        _checks.batch_shape(values=counts.shape[:-1], law=self._batch_shape)
+        return self._among(free, self._trials_left(observed, free, counts))
+
+    def _among(self, free: IndexArray, n: Array) -> Self:
         # Where only observed categories have weight, no trial is left, and any weights will do.
-        return self._derived(left, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
+        weights = self._weights[..., free]
+        return self._derived(n, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
+
+    @property
+    def _possible(self) -> NDArray[np.bool_]:
+        return self._weights > 0
 
     def _margin_density(self, k: int, values: Array) -> Array:
         return self.marginal([k]).pmf(np.c_[values, self._n - values])
@@ -76,10 +83,10 @@ class _Counts(Discrete):
         faults = {
             "sum to at most n": left < 0,
             "be 0 in categories that have no weight": (
-                (values > 0) & (self._weights[..., observed] == 0)
+                (values > 0) & ~self._possible[..., observed]
             ).any(axis=-1),
             "sum to n when the other categories have no weight": (left > 0)
-            & ~self._weights[..., free].any(axis=-1),
+            & ~self._possible[..., free].any(axis=-1),
         }
         for rule, fault in faults.items():
             if fault.any():
@@ -165,6 +172,8 @@ class Multinomial(_Counts):
     array([  10, 1000])
     """
 
+    _logits: Array | None = None  # kept where they were given, since p may underflow
+
     def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
         self._place(n, "p", _simplex.probabilities(p))
 
@@ -178,10 +187,27 @@ class Multinomial(_Counts):
             row = _checks.entry("logits", _checks.first_index(empty))
             raise ValueError(f"logits must have a finite entry, but {row} is all -inf")
         with np.errstate(over="ignore", under="ignore"):
-            weights = np.exp(array - top)
-        return cls.__new__(cls)._place(
-            n, "logits", _simplex.weights("logits", weights, 0.0, np.inf, "")
-        )
+            logits = array - top
+            weights = _simplex.weights("logits", np.exp(logits), 0.0, np.inf, "")
+        law = cls.__new__(cls)._place(n, "logits", weights)
+        law._logits = logits
+        return law
+
+    @property
+    def _possible(self) -> NDArray[np.bool_]:
+        return super()._possible if self._logits is None else self._logits > -np.inf
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
+        if self._logits is None:
+            return super().marginal(idx)
+        return self.from_logits(self._n, _simplex.pooled(self._logits, idx, np.logaddexp))
+
+    def _among(self, free: IndexArray, n: Array) -> Self:
+        if self._logits is None:
+            return super()._among(free, n)
+        any_possible = self._possible[..., free].any(axis=-1, keepdims=True)
+        return self.from_logits(n, np.where(any_possible, self._logits[..., free], 0.0))
 
     def _derived(self, n: Array, weights: Array) -> Self:
         return type(self)(n, weights / weights.sum(axis=-1, keepdims=True))
@@ -205,7 +231,8 @@ class Multinomial(_Counts):
     @cached_property
     def _density_parameters(self) -> tuple[Any, ...]:
         sums = _driver.rows_of(self._sums[..., None], self._batch_shape)
-        log_p = _simplex.log(self._weight_rows) - np.log(sums)
+        logs = _simplex.log(self._weights) if self._logits is None else self._logits
+        log_p = _driver.rows_of(logs, self._batch_shape) - np.log(sums)
         return self._largest_n >= count_density.PLAIN_BELOW, self._weight_rows, log_p, sums
 
     def _logpmf(self, x: NDArray[Any]) -> Array:

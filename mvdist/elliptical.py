@@ -13,6 +13,7 @@ from ._checks import Array, IndexArray, Shape
 from ._dense import DenseFactor, Split
 from ._driver import Task
 from ._law import Continuous
+from ._spectrum import EPS
 from .kernels import elliptical as draws
 from .kernels import elliptical_density as densities
 from .kernels.checks import LARGEST
@@ -24,6 +25,10 @@ _BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more tha
 
 class LocationScale(Continuous):
     """A law built on loc + root z, for standard normals z."""
+
+    _blur: Any = (
+        0.0  # the error in `loc` that conditioning a singular law leaves, for each component
+    )
 
     def _place(
         self, name: str, loc: ArrayLike, factor: DenseFactor, allow_singular: bool, **others: Shape
@@ -63,7 +68,10 @@ class LocationScale(Continuous):
         return self.marginal([k]).pdf(values[:, None])
 
     def _evaluate_logpdf(
-        self, task: Task, x: Array, advice: str = " for a density; or pass allow_singular=True"
+        self,
+        task: Task,
+        x: Array,
+        advice: str = " for a density, unless the law is built with allow_singular=True",
     ) -> Array:
         if not self._allow_singular:
             self._factor.require_definite(advice)
@@ -76,7 +84,9 @@ class LocationScale(Continuous):
     def _on_support(self, x: Array, values: Array, elsewhere: float) -> Array:
         if self._factor.singular:
             np.copyto(
-                values, elsewhere, where=self._factor.off_support(x, self._loc) & ~np.isnan(values)
+                values,
+                elsewhere,
+                where=self._factor.off_support(x, self._loc, self._blur) & ~np.isnan(values),
             )
         return values
 
@@ -119,6 +129,9 @@ class Elliptical(LocationScale):
         It is not squared. Off the support of a singular law, it is infinite.
         """
         x = _driver.points(x, self._dim)
+        return self._on_support(x, self._distance(x), np.inf)[()]
+
+    def _distance(self, x: Array) -> Array:
         task = self._density_task(densities.quadratic, np.zeros((1, 1)), 1.0)
         values, any_far = _driver.evaluate(task, x, self._batch_shape)
         np.sqrt(values, out=values)
@@ -126,7 +139,7 @@ class Elliptical(LocationScale):
             far = np.isnan(values)
             with np.errstate(over="ignore"):
                 values[far] = np.exp(self._log_squared_distance(x, far) / 2)
-        return self._on_support(x, values, np.inf)[()]
+        return values
 
     def _level_set(self, probability: float, directions: Array) -> Array:
         """In two dimensions, the points in these directions on the ellipse that holds `probability`."""
@@ -137,18 +150,59 @@ class Elliptical(LocationScale):
             )
         return self._loc + math.sqrt(2 * half_square) * directions @ self._factor.root.T
 
-    def _regress(
-        self, observed: IndexArray, free: IndexArray, values: Array
-    ) -> tuple[Array, Split]:
-        """The location of the free components given the observed, and the split behind it."""
+    @abc.abstractmethod
+    def _derived(self, loc: Array, factor: DenseFactor) -> Self:
+        """A law of this kind with another location and matrix."""
+
+    @abc.abstractmethod
+    def _given(self, loc: Array, split: Split, observed_loc: Array, values: Array) -> Self:
+        """The conditional law, whose location is known."""
+
+    def _blur_at(self, components: IndexArray) -> Array:
+        return np.broadcast_to(self._blur, self._loc.shape)[..., components]
+
+    def marginal(self, idx: ArrayLike) -> Self:
+        """The law of the components `idx`, in that order."""
+        kept, _ = _checks.kept_components(idx, self._dim)
+        law = self._derived(self._loc[..., kept], self._factor.marginal(kept))
+        law._blur = self._blur_at(kept)
+        return law
+
+    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
+        """The law of the other components, in their order, given that those at `idx` equal `values`.
+
+        Leading axes of `values` make a batch.
+        """
+        observed, free, values = _checks.observation(idx, values, self._dim)
         _checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
-        split, loc = self._factor.split(observed, free), self._loc[..., observed]
-        if split.observed.singular and (stray := split.observed.off_support(values, loc)).any():
+        if not observed.size:
+            return self._derived(self._loc + values.sum(axis=-1, keepdims=True), self._factor)
+        split, centre, blur = (
+            self._factor.split(observed, free),
+            self._loc[..., observed],
+            self._blur_at(observed),
+        )
+        if (
+            split.observed.singular
+            and (stray := split.observed.off_support(values, centre, blur)).any()
+        ):
             row = _checks.entry("values", _checks.first_index(stray))
             raise ValueError(
                 f"values must be possible under the singular law, but {row} lies off its support"
             )
-        return self._loc[..., free] + (split.gain @ (values - loc)[..., None])[..., 0], split
+        law = self._given(
+            self._loc[..., free] + np.matvec(split.gain, values - centre), split, centre, values
+        )
+        if self._factor.singular:
+            carried = np.matvec(
+                abs(split.gain), blur + 4 * EPS * np.maximum(abs(values), abs(centre))
+            )
+            law._blur = (
+                self._blur_at(free)
+                + carried
+                + self._factor.blur_given(observed, free, values - centre)
+            )
+        return law
 
 
 class MultivariateNormal(Elliptical):
@@ -212,20 +266,11 @@ class MultivariateNormal(Elliptical):
     def cov(self) -> Array:
         return self._broadcast(self._factor.covariance, self._dim, self._dim)
 
-    def marginal(self, idx: ArrayLike) -> Self:
-        """The law of the components `idx`, in that order."""
-        kept, _ = _checks.kept_components(idx, self._dim)
-        return self._from_factor(
-            self._loc[..., kept], self._factor.marginal(kept), self._allow_singular
-        )
+    def _derived(self, loc: Array, factor: DenseFactor) -> Self:
+        return self._from_factor(loc, factor, self._allow_singular)
 
-    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
-        """The law of the other components, given that those at `idx` equal `values`."""
-        observed, free, values = _checks.observation(idx, values, self._dim)
-        if not observed.size:
-            return self
-        mean, split = self._regress(observed, free, values)
-        return self._from_factor(mean, self._factor.like(split.residual_root), self._allow_singular)
+    def _given(self, loc: Array, split: Split, observed_loc: Array, values: Array) -> Self:
+        return self._derived(loc, self._factor.like(split.residual_root))
 
     def _sampler(self) -> Task:
         return self._draw_task(draws.draw_normal, 0)
@@ -279,8 +324,8 @@ class MultivariateT(Elliptical):
     ) -> Self:
         return cls.__new__(cls)._build(loc, factor, df, allow_singular)
 
-    def _derived(self, loc: Array, factor: DenseFactor, df: Array) -> Self:
-        return self._from_factor(loc, factor, df, self._allow_singular)
+    def _derived(self, loc: Array, factor: DenseFactor) -> Self:
+        return self._from_factor(loc, factor, self._df, self._allow_singular)
 
     @property
     def mean(self) -> Array:
@@ -312,28 +357,16 @@ class MultivariateT(Elliptical):
             self._dim,
         )
 
-    def marginal(self, idx: ArrayLike) -> Self:
-        """The law of the components `idx`, in that order."""
-        kept, _ = _checks.kept_components(idx, self._dim)
-        return self._derived(self._loc[..., kept], self._factor.marginal(kept), self._df)
-
-    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
-        """The law of the other components, given that those at `idx` equal `values`.
-
-        It is a t with a degree of freedom more for each observed component (Ding 2016).
-        """
-        observed, free, values = _checks.observation(idx, values, self._dim)
-        if not observed.size:
-            return self
-        loc, split = self._regress(observed, free, values)
-        distance = MultivariateNormal._from_factor(
-            self._loc[..., observed], split.observed
-        ).mahalanobis(values)
-        df, finite_df = self._df + split.observed.rank, np.minimum(self._df, LARGEST)
-        spread = np.hypot(np.sqrt(finite_df), distance) / np.sqrt(finite_df + split.observed.rank)
-        return self._derived(
-            loc, self._factor.like(spread[..., None, None] * split.residual_root), df
+    def _given(self, loc: Array, split: Split, observed_loc: Array, values: Array) -> Self:
+        """It has a degree of freedom more for each observed component (Ding 2016)."""
+        observed = MultivariateNormal._from_factor(observed_loc, split.observed)
+        distance, rank = observed._distance(values), split.observed.rank
+        df = np.minimum(self._df, LARGEST)
+        spread = np.where(
+            self._df < np.inf, np.hypot(np.sqrt(df), distance) / np.sqrt(df + rank), 1.0
         )
+        factor = self._factor.like(spread[..., None, None] * split.residual_root)
+        return self._from_factor(loc, factor, self._df + rank, self._allow_singular)
 
     def _sampler(self) -> Task:
         if self._df.size == 1 and self._df.item() == math.inf:

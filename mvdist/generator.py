@@ -35,15 +35,17 @@ class Generator(np.random.Generator):
     ) -> NDArray[np.float64]:
         """Draws from `MultivariateNormal`. All three methods give the same ones.
 
-        Negative eigenvalues of `cov`, at unit diagonal, count as zero down to `tol` times the
-        largest. Beyond that the law does not exist, so ``check_valid="warn"`` raises as
-        ``"raise"`` does, while ``"ignore"`` sets them all to zero.
+        Negative eigenvalues of `cov` count as zero down to `-tol`, or `-tol` times the largest
+        variance if that is below 1. Beyond that the law does not exist, so ``check_valid="warn"``
+        raises as ``"raise"`` does, while ``"ignore"`` sets them all to zero.
         """
         _checks.one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
         _checks.one_of("method", method, ("svd", "eigh", "cholesky"))
         if (draws := _direct.normal(self.bit_generator, size, mean, cov)) is not None:
             return draws
-        factor = DenseFactor.from_covariance("cov", cov, np.inf if check_valid == "ignore" else tol)
+        factor = DenseFactor.from_noisy_covariance(
+            "cov", cov, np.inf if check_valid == "ignore" else tol
+        )
         return MultivariateNormal._from_factor(mean, factor).sample(size, rng=self)
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> NDArray[np.int64]:  # type: ignore[override]

@@ -10,6 +10,7 @@ from ._checks import Array
 from ._constraints import Groups, Planes
 from ._driver import Task
 from ._field import Field
+from ._kriging import Kriging
 from ._law import Continuous
 from .elliptical import MultivariateNormal
 from .kernels import gmrf
@@ -56,14 +57,10 @@ class GMRF(Continuous):
     ) -> Self:
         """`centre` is the mean before kriging, and `planes` are orthonormal constraints to impose by it."""
         self._field, self._dim = field, field.matrix.size
-        self._centre = self._mean = np.zeros(self._dim) if centre is None else centre
-        self._planes = rows, targets = planes or Planes(np.empty((0, self._dim)), np.empty(0))
-        self._plane_cov, self._gains = np.empty((0, 0)), rows
-        if len(rows):
-            cross = field.solve(rows.copy())
-            self._plane_cov = cross @ rows.T
-            self._gains = np.asarray(np.linalg.solve(self._plane_cov, cross), order="C")
-            self._mean = self._centre + (targets - rows @ self._centre) @ self._gains
+        self._centre = np.zeros(self._dim) if centre is None else centre
+        self._planes = planes or Planes(np.empty((0, self._dim)), np.empty(0))
+        self._kriging = Kriging(field, self._planes, self._centre)
+        self._mean = self._kriging.mean
         return self
 
     @staticmethod
@@ -130,7 +127,7 @@ class GMRF(Continuous):
         if groups:
             groups, rows = groups.split(np.isin(np.arange(self._dim), observed))
             groups, planes = Groups(groups.labels[free]), planes.joined(rows, np.zeros(len(rows)))
-        planes = planes.given(observed, free, values, groups)
+        planes = planes.given(observed, free, values, groups, self._kriging.noise)
         free_rows = self._field.matrix.to_scipy()[free]
         field = Field(_symmetric.precision(free_rows[:, free]), groups)
         pull = free_rows[:, observed] @ (values - self._centre[observed])
@@ -144,7 +141,7 @@ class GMRF(Continuous):
     @property
     def logdet(self) -> float:
         """The log-determinant of the precision; with constraints, of its part within their plane."""
-        return self._field.logdet + float(np.linalg.slogdet(self._plane_cov)[1])
+        return self._field.logdet + self._kriging.logdet
 
     @property
     def mean(self) -> Array:
@@ -153,15 +150,13 @@ class GMRF(Continuous):
     @property
     def var(self) -> Array:
         """By selected inversion, in about the time of the factorisation."""
-        explained = (self._gains * (self._plane_cov @ self._gains)).sum(axis=0)
-        return np.maximum(self._field.variances - explained, 0)
+        return self._kriging.variances()
 
     @property
     def cov(self) -> Array:
         """The dense covariance. Nothing else needs memory of this size."""
         _memory.require(2 * self._dim**2, "the dense covariance", "; var gives its diagonal")
-        covariance = self._field.solve(np.eye(self._dim))
-        covariance -= self._gains.T @ (self._plane_cov @ self._gains)
+        covariance = self._kriging.covariance_times(np.eye(self._dim))
         covariance += covariance.T
         covariance /= 2
         return covariance
@@ -171,14 +166,14 @@ class GMRF(Continuous):
 
     def _corrections(self) -> gmrf.Corrections:
         """Centring each group, and then kriging, as the kernels take them."""
-        groups, rows = self._field.groups, self._planes.rows
+        groups, rows = self._field.groups, self._kriging.forms
         if not (groups or len(rows)):
             return _NO_CORRECTIONS
         nodes = np.r_[groups.nodes, np.tile(np.arange(self._dim), len(rows))]
         starts = np.r_[groups.firsts, len(groups.nodes) + self._dim * np.arange(len(rows) + 1)]
         forms, gains = (
             np.r_[np.ones(len(groups.nodes)), rows.ravel()],
-            np.r_[groups.shares, self._gains.ravel()],
+            np.r_[groups.shares, self._kriging.gains.ravel()],
         )
         return starts, self._field.factor.position[nodes], np.column_stack([forms, gains])
 
@@ -196,8 +191,9 @@ class GMRF(Continuous):
         )
         values = _driver.evaluate(task, x, ())[0]
         if groups or len(planes.rows):
-            spreads = np.sqrt(self._plane_cov.diagonal()) + abs(planes.rows) @ abs(self._centre)
             with np.errstate(invalid="ignore", over="ignore"):
-                missed = groups.missed_by(x) | planes.missed_by(x, spreads)
+                missed = groups.missed_by(x, self._kriging.noise) | planes.missed_by(
+                    x, self._kriging.noise
+                )
             np.copyto(values, -np.inf, where=missed & ~np.isnan(values))
         return values

@@ -3,7 +3,7 @@
 `rng` is a NumPy Generator, and each function returns what its law's ``sample(rng=rng)`` would.
 Parameters are one vector or matrix each. Bad ones raise the law's own error. That, and a singular
 covariance, go through Python and are slow. Like Numba's own Generator methods, these take no lock:
-give each thread a generator of its own.
+give each thread a generator of its own. Numba loses any exception raised in a `prange` loop.
 
 Examples
 --------

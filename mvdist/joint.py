@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class Joint(Continuous):
     margins : sequence, with an entry for each component
         Frozen scipy.stats laws, continuous or discrete, or anything with a vectorised `ppf`.
         The density also needs `cdf` and `logpdf`, and the moments need `mean` and `var`.
+        Where a margin's tail probability underflows, below 1e-323, the density is 0.
 
     Examples
     --------
@@ -54,7 +56,12 @@ class Joint(Continuous):
                 f"margins must have {self._dim} entries like the copula, but has {len(self._margins)}"
             )
         for k, ppf in enumerate(self._methods("ppf", "draws")):
-            median = np.asarray(ppf(np.array([0.5])))
+            try:
+                median = np.asarray(ppf(np.array([0.5])))
+            except TypeError as error:
+                raise TypeError(
+                    f"margins[{k}] must be frozen with its parameters: {error}"
+                ) from None
             if median.shape != (1,) or not np.isfinite(median).all():
                 raise ValueError(
                     f"margins[{k}] must be one law with valid parameters, but its median is {median}"
@@ -90,9 +97,23 @@ class Joint(Continuous):
             column[:] = ppf(column.copy())
         return draws
 
+    @cached_property
+    def _has_atoms(self) -> list[bool]:
+        """SciPy's newer discrete laws have a logpdf too, which is infinite at every outcome."""
+        pairs = zip(
+            self._methods("logpdf", "a density"), self._methods("ppf", "draws"), strict=True
+        )
+        return [
+            bool(np.isposinf(logpdf(ppf(np.array([0.3, 0.5, 0.7])))).all()) for logpdf, ppf in pairs
+        ]
+
     def _logpdf(self, x: Array) -> Array:
         purpose = "a density, which only continuous margins give"
         logpdfs, cdfs = self._methods("logpdf", purpose), self._methods("cdf", purpose)
+        if any(self._has_atoms):
+            raise TypeError(
+                f"margins[{self._has_atoms.index(True)}] must be continuous for a density"
+            )
         rows = x.reshape(-1, self._dim)
         folded, total = np.empty(rows.shape), np.zeros(len(rows))
         for k, (margin, logpdf, cdf) in enumerate(zip(self._margins, logpdfs, cdfs, strict=True)):
@@ -102,15 +123,14 @@ class Joint(Continuous):
             upper, sf = below > 0.5, _method(margin, "sf")
             # The cdf rounds to 1 long before the upper tail ends.
             below[upper] = sf(rows[upper, k]) if sf else 1 - below[upper]
-            folded[:, k] = np.where(upper, -1, 1) * np.maximum(
-                below, np.finfo(float).smallest_subnormal
-            )
+            folded[:, k] = np.where(upper, -below, below)
         dependence = self._copula._log_density(folded, FOLDED_LOGPDF)
         return (np.where(dependence == -np.inf, 0, total) + dependence).reshape(x.shape[:-1])
 
     def _margin_density(self, k: int, values: Array) -> Array:
         margin = self._margins[k]
-        density = _method(margin, "logpdf") or _method(margin, "logpmf")
+        newer_discrete = hasattr(margin, "logpdf") and np.isposinf(margin.logpdf(values)).sum() > 2
+        density = (not newer_discrete and _method(margin, "logpdf")) or _method(margin, "logpmf")
         if density is None:
             raise TypeError(
                 f"margins[{k}] must have a method logpdf or logpmf, but {margin!r} has none"
@@ -127,7 +147,7 @@ class Joint(Continuous):
 
     @property
     def cov(self) -> Array:
-        """Off the diagonal it is by quadrature, to about three digits, and NaN without finite variances."""
+        """Off the diagonal it is by quadrature, to two or three digits, and NaN without finite variances."""
         from scipy.special import ndtr
 
         levels = ndtr(np.linspace(-_REACH, _REACH, 2 * _CELLS * _POINTS_A_CELL + 1))

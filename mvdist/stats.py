@@ -13,7 +13,7 @@ Examples
 array([20, 20, 20, 20])
 """
 
-import functools
+import copy
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -23,6 +23,7 @@ import scipy.stats
 
 from . import _checks, _direct
 from ._dense import DenseFactor
+from ._spectrum import triangle
 from .counts import DirichletMultinomial, Multinomial, sample_of_shape
 from .dirichlet import Dirichlet
 from .elliptical import MultivariateNormal, MultivariateT
@@ -34,7 +35,6 @@ __all__ = [
     "multivariate_normal",
     "multivariate_t",
 ]
-_COVARIANCE_SLACK = 1e-8  # for a Covariance object, which SciPy takes on trust
 _SCIPY = {name: getattr(scipy.stats, name) for name in __all__}  # before anyone patches ours in
 _global_bits = np.random.get_bit_generator  # type: ignore[attr-defined]
 
@@ -48,6 +48,10 @@ def _second_opinion(call: Callable[[], Any], error: Exception | None = None) -> 
         raise type(theirs)(f"{theirs} ({error})" if error else str(theirs)) from error
     except (TypeError, IndexError, OverflowError):
         return None
+
+
+def _private(argument: Any) -> Any:
+    return argument.copy() if isinstance(argument, np.ndarray) else copy.deepcopy(argument)
 
 
 def _squeezed(values: Any) -> Any:
@@ -97,7 +101,8 @@ class _Frozen(_Seeded):
 
     def _freeze(self, make: Callable[[], Any], seed: Any, *arguments: Any, **options: Any) -> None:
         """`arguments` and `options` freeze SciPy's counterpart."""
-        self._state, self._arguments, self._options = _random_state(seed), arguments, options
+        self._state, self._options = _random_state(seed), options
+        self._arguments = tuple(map(_private, arguments))
         self._law = self._checked(make, lambda theirs: None)
 
     def _counterpart(self) -> Any:
@@ -115,7 +120,18 @@ def _location_scale(name: str, loc: Any, matrix_name: str, matrix: Any) -> tuple
     """Fill in SciPy's defaults, and expand a scalar or diagonal matrix."""
     if hasattr(matrix, "colorize"):
         loc = np.broadcast_to(_checks.numbers(name, 0 if loc is None else loc), matrix.shape[-1])
-        return loc, DenseFactor.from_covariance(matrix_name, matrix.covariance, _COVARIANCE_SLACK)
+        factor = DenseFactor.from_noisy_covariance(matrix_name, matrix.covariance)
+        if (
+            factor.doubtful
+            and matrix.rank == len(loc)
+            and np.isfinite(matrix.log_pdet)
+            and type(matrix).__name__ != "CovViaPSD"
+        ):
+            # Multiplying the object's own root out has cost digits.
+            factor = DenseFactor.from_cholesky(
+                matrix_name, triangle(matrix.colorize(np.eye(len(loc)))).T
+            )
+        return loc, factor
     matrix = _checks.numbers(matrix_name, 1 if matrix is None else matrix)
     loc = (
         np.zeros(len(matrix) if matrix.ndim > 1 else 1)
@@ -126,7 +142,7 @@ def _location_scale(name: str, loc: Any, matrix_name: str, matrix: Any) -> tuple
         loc, matrix = loc.reshape(1), matrix.reshape(1, 1)
     elif matrix.ndim < 2:
         matrix = np.diag(matrix if matrix.ndim else np.full(loc.size, matrix))
-    return loc, DenseFactor.from_covariance(matrix_name, matrix)
+    return loc, DenseFactor.from_noisy_covariance(matrix_name, matrix)
 
 
 class _Elliptical(_Frozen):
@@ -154,6 +170,20 @@ class _Elliptical(_Frozen):
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
         return _squeezed(self._law.sample(size, rng=self._rng(random_state)))
+
+    def _is_beyond_scipy(self) -> bool:
+        """Whether SciPy would take this definite matrix's very unequal scales for a lower rank."""
+        try:
+            _SCIPY[self._name](*self._arguments[:2])
+        except np.linalg.LinAlgError:
+            return not self._law._factor.singular
+        return False
+
+    def entropy(self) -> Any:
+        if self._is_beyond_scipy():
+            standard = _SCIPY[self._name](None, np.eye(self.dim), *self._arguments[2:])
+            return standard.entropy() + self._law._factor.log_det / 2
+        return self._counterpart().entropy()
 
     def _marginal_law(self, dimensions: Any) -> Any:
         return self._checked(
@@ -186,21 +216,23 @@ class multivariate_normal_frozen(_Elliptical):
             draws if hasattr(self._arguments[1], "colorize") else _squeezed(draws)
         )  # as SciPy does
 
-    @functools.cached_property
+    @property
     def mean(self) -> Any:
         return self._law.mean
 
-    @functools.cached_property
+    @mean.setter
+    def mean(self, mean: Any) -> None:
+        _, cov, allow_singular = self._arguments
+        type(self).__init__(self, mean, cov, allow_singular, self._state, **self._options)
+
+    @property
     def cov(self) -> Any:
         return self._law.cov
 
     def _counterpart(self) -> Any:
-        if "_law" in vars(self) and self._law._factor.reach == 1:
-            try:
-                _SCIPY[self._name](*self._arguments[:2])
-            except np.linalg.LinAlgError:  # SciPy takes very unequal scales for a lower rank
-                cov = scipy.stats.Covariance.from_cholesky(self._law._factor.root)
-                return _SCIPY[self._name](self.mean, cov, seed=self._state, **self._options)
+        if "_law" in vars(self) and self._law._factor.reach == 1 and self._is_beyond_scipy():
+            cov = scipy.stats.Covariance.from_cholesky(self._law._factor.root)
+            return _SCIPY[self._name](self.mean, cov, seed=self._state, **self._options)
         return super()._counterpart()
 
     def marginal(self, dimensions: Any) -> "multivariate_normal_frozen":
@@ -229,11 +261,11 @@ class multivariate_t_frozen(_Elliptical):
         self.allow_singular, self.df = allow_singular, 1 if df is None else df
         self._freeze(make, seed, loc, shape, df, allow_singular)
 
-    @functools.cached_property
+    @property
     def loc(self) -> Any:
         return self._law._loc.copy()
 
-    @functools.cached_property
+    @property
     def shape(self) -> Any:
         return self._law._factor.covariance
 
@@ -384,6 +416,9 @@ class multivariate_t_gen(_Seeded):
         bits = self._rng(random_state)
         draws = _direct.student(bits, size, loc, shape, df)
         return self(loc, shape, df, True).rvs(size, bits) if draws is None else _squeezed(draws)
+
+    def entropy(self, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+        return self(None, shape, df, True).entropy()
 
     def marginal(
         self,

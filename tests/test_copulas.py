@@ -240,3 +240,14 @@ def test_any_margins():
 def test_bad_input(call, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(*arguments)
+
+
+def test_far_corners():
+    assert_allclose(
+        [M.FrankCopula(theta).cdf([1e-150] * 2) for theta in (1e-25, -1e-25)], 1e-300, rtol=1e-10
+    )
+    law = M.Joint(M.GaussianCopula(CORR), [stats.expon(), stats.norm()])
+    assert law.pdf([[0, 0], [1, 100]]).tolist() == [0, 0]
+    if hasattr(stats, "Binomial"):
+        with pytest.raises(TypeError, match=r"margins\[1\] must be continuous"):
+            M.Joint(M.GumbelCopula(2), [stats.Normal(), stats.Binomial(n=5, p=0.3)]).logpdf([0, 1])

@@ -174,3 +174,11 @@ def test_the_joint_probability_is_the_marginal_times_the_conditional(law):
 
 def test_conditioning_on_all_the_weight():
     assert M.Multinomial(4, [1, 0, 0]).conditional([0], [4]).sample().tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("n", [5, 10**6])
+def test_logits_beyond_underflow_keep_their_meaning(n):
+    law = M.Multinomial.from_logits(n, [0, -800, -800 + np.log(3)])
+    assert_close_logs(law.logpmf([n - 1, 1, 0]), np.log(n) - 800)
+    assert_close_logs(law.marginal([0]).logpmf([n - 1, 1]), np.log(4 * n) - 800)
+    assert_allclose(law.conditional([0], [n - 4]).mean, [1, 3])

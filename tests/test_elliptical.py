@@ -199,3 +199,19 @@ def test_an_extreme_slant_gives_a_half_normal(slant):
     assert fit.against(stats.halfnorm(), law.sample(100_000, rng=1)[:, 0]) > fit.PASS
     assert_allclose(law.mean, stats.halfnorm.mean() * np.array([1, 0.5]))
     assert_allclose(law.marginal([1]).mean, law.mean[1:])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_conditionals_of_a_singular_law_hold_its_draws(seed):
+    root = np.random.default_rng(seed).integers(-3, 4, (4, 2))
+    law = M.MultivariateT(np.arange(4), root @ root.T, 5, allow_singular=True)
+    x = law.sample(50, rng=1)
+    given = law.conditional([0], x[:, :1]).conditional([0], x[:, 1:2])
+    assert np.isfinite(given.logpdf(x[:, 2:])).all()
+    assert np.isfinite(given.conditional([0], x[:, 2:3]).marginal([0]).logpdf(x[:, 3:])).all()
+
+
+def test_a_determined_component_has_a_density_at_its_value_alone():
+    law = M.MultivariateNormal([0] * 3, [[1, 0, 1], [0, 1, 1], [1, 1, 2]], allow_singular=True)
+    assert_close_logs(law.conditional([0, 1], [1, -1]).logpdf([[0], [1e-4]]), [0, -np.inf])
+    assert M.MultivariateT([0, 0], np.eye(2), np.inf).conditional([0], [1e200]).var == 1

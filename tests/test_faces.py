@@ -252,3 +252,31 @@ def test_jit_takes_arrays_as_they_come():
     assert counts.sum() == 20
     with pytest.raises(ValueError, match=r"n is 2\.7"):
         draws(M.default_rng(1), spaced, 2.7)
+
+
+def test_a_gaussian_process_posterior_samples_as_in_numpy():
+    grid, seen = np.linspace(0, 1, 41), [4, 16, 24]
+    prior = np.exp(-(np.subtract.outer(grid, grid) ** 2) / 0.02)
+    cov = prior - prior[:, seen] @ np.linalg.solve(prior[np.ix_(seen, seen)], prior[seen])
+    x = M.default_rng(1).multivariate_normal(0 * grid, cov, 50_000, "raise")
+    assert_allclose(np.cov(x.T), cov, atol=0.03)
+    assert abs(x[:, seen]).max() < 1e-6
+    assert_array_equal(stats.multivariate_normal.rvs(0 * grid, cov, 9, M.default_rng(1)), x[:9])
+    with pytest.raises(ValueError, match="semi-definite"):
+        M.default_rng(1).multivariate_normal(
+            [0] * 3, scipy.linalg.block_diag(1e6, 1e-6 * INDEFINITE)
+        )
+
+
+def test_frozen_laws_keep_their_own_parameters():
+    alpha = np.array([1.0, 2])
+    frozen = stats.dirichlet(alpha)
+    alpha *= 5
+    assert frozen.entropy() == scipy.stats.dirichlet.entropy([1, 2])
+    narrow = stats.multivariate_normal(
+        [0, 0], scipy.stats.Covariance.from_cholesky([[1, 0], [1, 1e-9]])
+    )
+    narrow.mean = [1, 1]
+    assert narrow.logpdf([1, 1]) == pytest.approx(-np.log(2e-9 * np.pi))
+    wide = stats.multivariate_t.entropy(shape=np.diag([1e-6, 1e6]), df=3)
+    assert wide == pytest.approx(scipy.stats.multivariate_t.entropy(shape=np.eye(2), df=3))

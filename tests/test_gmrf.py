@@ -311,3 +311,23 @@ LAW = M.CAR(ring(3), 1, 0.5)
 def test_bad_input(call, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(*arguments)
+
+
+@pytest.mark.parametrize("s", [1, 1e5, 1e8, 1e10])
+def test_constraints_under_a_vague_prior(s):
+    A, line = np.array([[1, 2, 0], [1, 0, 3]]), np.array([6, -3, -2])
+    law, precision = M.GMRF(np.diag([1 / s, s, s])).constrain(A, [1, 2]), 36 / s + 13 * s
+    assert_allclose(law.mean[0], 17 * s / precision, rtol=1e-9)
+    assert_allclose(law.cov, np.outer(line, line) / precision, rtol=1e-7)
+    assert_allclose(law.var, line**2 / precision, rtol=1e-6)
+    assert_close_logs(law.logdet, np.log(precision / 49))
+    x = law.sample(10_000, rng=1)
+    assert_allclose(x @ A.T - [1, 2], 0, atol=1e-9)
+    assert fit.against(stats.norm(law.mean[0], 6 / precision**0.5), x[:, 0]) > fit.PASS
+
+
+def test_nodes_pinned_at_zero_are_on_the_support():
+    law = M.ICAR(from_edges([0, 2, 3], [1, 3, 4])).constrain([1, 0, 0, 0, 0], 0)
+    x = law.sample(1000, rng=1)
+    assert np.isfinite(law.logpdf(x)).all()
+    assert all(np.isfinite(law.conditional([0], row[:1]).logpdf(row[1:])) for row in x[:9])

@@ -96,7 +96,9 @@ def test_a_marginals_histogram_lies_under_its_curve(name):
 def test_the_simplex_shows_every_outcome():
     dots = plot.simplex(COUNTS).collections[0]
     assert dots.get_array().sum() == pytest.approx(1)
-    assert_allclose(dots.get_array() @ dots.get_offsets(), [0.5 + 0.3 / 2, 0.3 * 0.75**0.5])
+    assert_allclose(
+        np.dot(dots.get_array().data, dots.get_offsets().data), [0.5 + 0.3 / 2, 0.3 * 0.75**0.5]
+    )
 
 
 @pytest.mark.parametrize("shape", [(4, 6), (3, 4), (9, 2), (1, 7)])
