@@ -1,13 +1,14 @@
 """Multinomial and Dirichlet-multinomial draws, by sequential conditional binomials (Davis 1993)."""
 
+from . import dirichlet
 from .binomial import SMALL_N, WORK_ROWS, fill_binomials
 from .bits import RUN, SECOND, Stream, fill_words, open_stream
 from .blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
 from .dirichlet import fill_weights
 from .elementary import SIGN_BIT, to_words
-from .options import Matrix, OutStack, OutTable, Seed, inline, kernel, subroutine
+from .options import Matrix, OutStack, OutTable, OutVector, Seed, inline, kernel, subroutine
 from .simd import as_words, where
-from .tiles import Tile, part, tile_of
+from .tiles import Tile, column_of, part, tile_of
 
 
 @inline
@@ -16,8 +17,21 @@ def words_each(largest_n: float) -> int:
     return 1 if largest_n < SMALL_N else 2
 
 
-def scratch_rows(dim: int, weight_rows: int = 0) -> int:
-    return BLOCK_ROWS + dim + max(weight_rows, 2 + WORK_ROWS + min(RUN, 2 * dim))
+def _work_rows(dim: int) -> int:
+    return 2 + WORK_ROWS + min(RUN, 2 * dim)
+
+
+@inline
+def _held(dim: int, prepared: bool) -> int:
+    return min(dim, RUN) if prepared else dim
+
+
+def scratch_rows(dim: int, prepared: bool) -> int:
+    return BLOCK_ROWS + _held(dim, prepared) + _work_rows(dim)
+
+
+def compound_scratch_rows(dim: int, any_small: bool) -> int:
+    return BLOCK_ROWS + dim + max(_work_rows(dim), dirichlet.work_rows(dim, any_small))
 
 
 @subroutine
@@ -36,55 +50,68 @@ def _to_chances(weights: Tile) -> None:
             rest = total
 
 
+@kernel
+def prepare(weights: OutVector) -> None:
+    """Shared weights become chances once, so that a block need hold only a run of categories."""
+    _to_chances(column_of(weights, 0, len(weights)))
+
+
 @subroutine
-def split_trials(
-    stream: Stream, n: Matrix, per_binomial: int, block: Block, work: Tile, weights: Tile
+def _split_trials(
+    stream: Stream,
+    n: Matrix,
+    per_binomial: int,
+    block: Block,
+    first: int,
+    dim: int,
+    work: Tile,
+    chances: Tile,
 ) -> None:
-    """Replace weights by multinomial counts, as integers."""
-    _to_chances(weights)
+    """Replace the chances of the categories from `first` on by their counts, as integers."""
     left, drawn, retries = part(work, 0, 1), part(work, 1, 1), part(work, 2, WORK_ROWS)
-    for s in range(weights.strips):
+    for s in range(chances.strips if first == 0 else 0):
         left[s] = pick(n, block, 0, s)
-    last = weights.rows - 1
-    for k in range(last):
+    for k in range(first, min(first + chances.rows, dim - 1)):
         word = k * per_binomial
         if word % RUN == 0:
             fill_words(
                 stream,
                 SECOND + word,
-                part(work, 2 + WORK_ROWS, min(RUN, last * per_binomial - word)),
+                part(work, 2 + WORK_ROWS, min(RUN, (dim - 1) * per_binomial - word)),
             )
-        bits, chances = part(work, 2 + WORK_ROWS + word % RUN, per_binomial), part(weights, k, 1)
-        fill_binomials(stream, k, left, chances, bits, retries, drawn)
-        for s in range(weights.strips):
-            count = where(as_words(chances[s]) >= SIGN_BIT, left[s] - drawn[s], drawn[s])
-            chances[s], left[s] = to_words(count), left[s] - count
-    for s in range(weights.strips):
-        weights[last, s] = to_words(left[s])
+        bits, row = (
+            part(work, 2 + WORK_ROWS + word % RUN, per_binomial),
+            part(chances, k - first, 1),
+        )
+        fill_binomials(stream, k, left, row, bits, retries, drawn)
+        for s in range(row.strips):
+            count = where(as_words(row[s]) >= SIGN_BIT, left[s] - drawn[s], drawn[s])
+            row[s], left[s] = to_words(count), left[s] - count
+    for s in range(chances.strips if first + chances.rows == dim else 0):
+        chances[chances.rows - 1, s] = to_words(left[s])
 
 
 @kernel
 def draw_multinomial(
-    span: Span,
-    scratch: OutStack,
-    seed: Seed,
-    out: OutTable,
-    n: Matrix,
-    per_binomial: int,
-    p: Matrix,
-) -> None:
+    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
+    n: Matrix, per_binomial: int, weights: Matrix, prepared: bool,
+) -> None:  # fmt: skip
     dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = (
-        part(tile, BLOCK_ROWS, dim),
-        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
-    )
+    held = _held(dim, prepared)
+    work = part(tile, BLOCK_ROWS + held, tile.rows - BLOCK_ROWS - held)
     for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
         block = locate(span, index, tile)
-        for k in range(dim):
-            for s in range(tile.strips):
-                weights[k, s] = pick(p, block, k, s)
-        split_trials(open_stream(seed, span, block), n, per_binomial, block, work, weights)
-        store_rows(weights, block, out, 0)
+        for first in range(0, dim, held):
+            run = part(tile, BLOCK_ROWS, min(held, dim - first))
+            for k in range(run.rows):
+                for s in range(run.strips):
+                    run[k, s] = pick(weights, block, first + k, s)
+            if not prepared:
+                _to_chances(run)
+            _split_trials(
+                open_stream(seed, span, block), n, per_binomial, block, first, dim, work, run
+            )
+            store_rows(run, block, out, first)
 
 
 @kernel
@@ -101,5 +128,6 @@ def draw_dirichlet_multinomial(
         block = locate(span, index, tile)
         stream = open_stream(seed, span, block)
         fill_weights(stream, alpha, any_small, block, work, weights)
-        split_trials(stream, n, per_binomial, block, work, weights)
+        _to_chances(weights)
+        _split_trials(stream, n, per_binomial, block, 0, dim, work, weights)
         store_rows(weights, block, out, 0)

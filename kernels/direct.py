@@ -296,7 +296,7 @@ def multinomial(source: Source, work: OutVector, out: OutTable, n: int, p: Vecto
     else:
         span, scratch, seed = _begin(source, len(out), work, 0)
         trials, weights = _as_rows(work, n, p)
-        _draw_multinomial(span, scratch, seed, out, trials, counts.words_each(n), weights)
+        _draw_multinomial(span, scratch, seed, out, trials, counts.words_each(n), weights, False)
     return True
 
 

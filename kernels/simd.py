@@ -237,7 +237,13 @@ def maximum(_: Any, x: Any, y: Any) -> Any:
 
 @intrinsic
 def where(_: Any, mask: Any, x: Any, y: Any) -> Any:
-    """`x` in the lanes of `mask`, and `y` elsewhere. Two scalars give floats."""
+    """`x` in the lanes of `mask`, and `y` elsewhere. Two scalars give floats.
+
+    With a plain boolean and two floats it is a scalar choice, so that a pass can serve a column.
+    """
+    if mask != MASK and not _vector_among([x, y]):
+        scalars = [types.boolean, types.float64, types.float64]
+        return _operation(types.float64, [mask, x, y], scalars, _B.select)
     kind = _vector_among([x, y]) or FLOATS
     return _operation(kind, [mask, x, y], [MASK, kind, kind], _B.select)
 

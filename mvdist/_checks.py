@@ -1,5 +1,6 @@
 """Turning what users hold into clean arrays, or into an error that names the cause."""
 
+import math
 import operator
 from typing import Any
 
@@ -11,6 +12,7 @@ from .kernels.checks import LARGEST, MAX_TRIALS, SMALLEST
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
 Shape = tuple[int, ...]
+_FEW = 32  # values, up to which Python checks them faster than a call of NumPy
 
 
 def numbers(name: str, value: Any) -> NDArray[Any]:
@@ -65,7 +67,8 @@ def floats(name: str, value: ArrayLike) -> Array:
 
 def finite(name: str, value: ArrayLike) -> Array:
     array = floats(name, value)
-    require(np.isfinite(array), name, "be finite", array)
+    if array.size > _FEW or not math.isfinite(sum(array.ravel().tolist())):
+        require(np.isfinite(array), name, "be finite", array)
     return array
 
 

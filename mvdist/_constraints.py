@@ -33,7 +33,7 @@ class Groups:
         return np.repeat(1 / self.sizes, self.sizes)
 
     def sums(self, x: Array) -> Array:
-        return np.add.reduceat(x[..., self.nodes], self.firsts, axis=-1)
+        return np.add.reduceat(x.take(self.nodes, axis=-1), self.firsts, axis=-1)
 
     def means(self, x: Array) -> Array:
         """For each of `nodes`, the mean over its group."""
@@ -63,7 +63,9 @@ class Groups:
         return self.nodes[np.lexsort((-diagonal[self.nodes], self.labels[self.nodes]))[self.firsts]]
 
     def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
-        return np.asarray((abs(self.sums(x)) > self.sums(_MISS * abs(x) + noise)).any(axis=-1))
+        return np.asarray(
+            (abs(self.sums(x)) > _MISS * self.sums(abs(x)) + self.sums(noise)).any(axis=-1)
+        )
 
 
 class Planes(NamedTuple):
@@ -109,5 +111,7 @@ class Planes(NamedTuple):
 
     def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
         """`noise` is each node's absolute rounding, which is all there is of one that is pinned at 0."""
-        allowed = (_MISS * abs(x) + noise) @ abs(self.rows).T
+        if not len(self.rows):
+            return np.zeros(x.shape[:-1], bool)
+        allowed = _MISS * (abs(x) @ abs(self.rows).T) + abs(self.rows) @ noise
         return np.asarray((abs(x @ self.rows.T - self.targets) > allowed).any(axis=-1))

@@ -20,6 +20,7 @@ from .kernels.simd import LANES
 # How far a point may lie from a singular law's support, in standard deviations per unit of its
 # own distance. The null space of a matrix known to EPS is known to about this.
 _OFF_SUPPORT = 1e-6
+_LAPACK_FROM = 50  # the dimension from which a triangular inverse repays importing scipy.linalg
 _PIECE_FLOPS = 2e8  # between chances for Ctrl-C
 _SHARED = np.zeros(1, np.int64)
 
@@ -39,6 +40,15 @@ def _cholesky(matrices: Array) -> tuple[Array, Array, float]:
             least, factor(matrices, lower, pivots, scratch, first, min(first + piece, strips))
         )
     return lower, pivots, least
+
+
+def _inverse_transposes(lower: Array) -> Array:
+    if len(lower) == 1 and lower.shape[-1] > _LAPACK_FROM:
+        from scipy.linalg.lapack import dtrtri
+
+        return dtrtri(lower[0].T)[0][None]
+    # LU leaves an upper triangle as it is, so this is back substitution too, at six times the work.
+    return np.asarray(np.linalg.inv(lower.mT))
 
 
 class Split(NamedTuple):
@@ -61,9 +71,10 @@ class DenseFactor:
         self, name: str, shape: Shape, lower: Array, matrices: Array | None = None
     ) -> None:
         self.name, self.batch_shape, self.dim = name, shape[:-2], shape[-1]
-        self.roots = self.lower = lower
+        self.roots, self._cholesky = lower, lower
         self.reach = 1  # the diagonals of `roots`, from the main one up, that may be nonzero
         self.singular = self.doubtful = False  # doubtful: singular, or within a few digits of it
+        self._replaced: tuple[IndexArray, Spectrum] | None = None  # the members that are singular
         if matrices is not None:
             self.matrices = matrices
 
@@ -98,20 +109,31 @@ class DenseFactor:
         return cls.from_root(name, root)
 
     def _use_spectrum(self, members: IndexArray, spectrum: Spectrum) -> None:
-        self.roots, self.reach = self.lower.copy(), self.dim
+        self.roots, self.reach, self._replaced = self.roots.copy(), self.dim, (members, spectrum)
         self.roots[members] = spectrum.scales[:, :, None] * spectrum.compose(
             np.sqrt(spectrum.values)
         )
-        null = spectrum.values == 0
-        completed = _cholesky(spectrum.compose(np.where(null, 1.0, spectrum.values)))[0]
-        self.lower[members] = (
-            np.where(spectrum.scales > 0, spectrum.scales, 1.0)[:, :, None] * completed
-        )
-        self.singular = bool(null.any())
-        self.log_det.reshape(-1)[members] = spectrum.log_pseudo_determinants()
-        self.rank.reshape(-1)[members] = self.dim - null.sum(axis=1)
-        self._null_projectors = np.zeros(self.lower.shape)
-        self._null_projectors[members] = spectrum.compose(null.astype(np.float64))
+        self.singular = bool((spectrum.values == 0).any())
+        self.rank.reshape(-1)[members] = (spectrum.values > 0).sum(axis=1)
+
+    @cached_property
+    def lower(self) -> Array:
+        if self._replaced is None:
+            return self._cholesky
+        (members, spectrum), lower = self._replaced, self._cholesky.copy()
+        completed = _cholesky(
+            spectrum.compose(np.where(spectrum.values > 0, spectrum.values, 1.0))
+        )[0]
+        lower[members] = np.where(spectrum.scales > 0, spectrum.scales, 1.0)[:, :, None] * completed
+        return lower
+
+    @cached_property
+    def _null_projectors(self) -> Array:
+        projectors = np.zeros(self.roots.shape)
+        if self._replaced:
+            members, spectrum = self._replaced
+            projectors[members] = spectrum.compose((spectrum.values == 0) * 1.0)
+        return projectors.reshape(self.root.shape)
 
     @classmethod
     def from_cholesky(cls, name: str, value: ArrayLike) -> Self:
@@ -119,9 +141,13 @@ class DenseFactor:
         _checks.square(name, lower.shape)
         rule = "be lower triangular (transpose an upper factor, such as scipy.linalg.cholesky's)"
         _checks.require((lower == 0) | np.tri(lower.shape[-1], dtype=bool), name, rule, lower)
+        return cls._from_triangle(name, lower)
+
+    @classmethod
+    def _from_triangle(cls, name: str, lower: Array) -> Self:
         if not diagonal(lower).all():
             return cls.from_root(name, lower)
-        lower *= np.sign(diagonal(lower))[..., None, :]
+        lower = np.multiply(lower, np.sign(diagonal(lower))[..., None, :], order="C")
         return cls(name, lower.shape, lower.reshape(-1, *lower.shape[-2:]))
 
     @classmethod
@@ -140,8 +166,7 @@ class DenseFactor:
         )
         if least < cholesky.DOUBTFUL_PIVOT:
             cls.from_covariance(name, precision).require_definite("", force=least == 0)
-        # LU leaves an upper triangle as it is, so this inverse is plain back substitution.
-        inverse = np.linalg.inv(lower.mT)[:, ::-1, ::-1]
+        inverse = _inverse_transposes(lower)[:, ::-1, ::-1]
         return cls(name, precision.shape, np.ascontiguousarray(inverse))
 
     def require_definite(
@@ -179,7 +204,10 @@ class DenseFactor:
     @cached_property
     def log_det(self) -> Array:
         """The logs of the pseudo-determinants."""
-        return (2 * np.add.reduce(np.log(diagonal(self.lower)), 1)).reshape(self.batch_shape)
+        logs = 2 * np.add.reduce(np.log(diagonal(self.lower)), 1)
+        if self._replaced:
+            logs[self._replaced[0]] = self._replaced[1].log_pseudo_determinants()
+        return logs.reshape(self.batch_shape)
 
     @cached_property
     def rank(self) -> Array:
@@ -191,10 +219,10 @@ class DenseFactor:
 
     def which(self, batch_shape: Shape) -> IndexArray:
         """For each member of a law's batch, its matrix; or one entry if they all share it."""
-        if len(self.lower) == 1:
+        if len(self.roots) == 1:
             return _SHARED
         return np.broadcast_to(
-            np.arange(len(self.lower)).reshape(self.batch_shape), batch_shape
+            np.arange(len(self.roots)).reshape(self.batch_shape), batch_shape
         ).flatten()
 
     def off_support(self, x: Array, loc: Array, blur: Array | float) -> NDArray[np.bool_]:
@@ -203,31 +231,33 @@ class DenseFactor:
         `blur` is how far `loc` itself may be off.
         """
         scales = np.where(self.scales > 0, self.scales, np.inf)
-        projectors = self._null_projectors.reshape(self.root.shape)
         with np.errstate(all="ignore"):
             gap, rounding = x - loc, 4 * EPS * np.maximum(abs(x), abs(loc)) + blur
-            stray = abs(np.einsum("...ij,...j->...i", projectors, gap / scales))
-            allowed = _OFF_SUPPORT * abs(gap / scales).max(axis=-1, keepdims=True)
-            allowed = allowed + np.einsum("...ij,...j->...i", abs(projectors), rounding / scales)
+            unit, projectors = gap / scales, self._null_projectors
+            stray = abs(np.matvec(projectors, unit) if self.batch_shape else unit @ projectors)
+            allowed = _OFF_SUPPORT * abs(unit).max(axis=-1, keepdims=True) + (
+                rounding / scales
+            ).sum(axis=-1, keepdims=True)
             off = np.where(self.scales > 0, stray > allowed, abs(gap) > rounding)
         return np.asarray(off.any(axis=-1))
 
     def marginal(self, kept: IndexArray) -> "DenseFactor":
         if self.reach > 1:
             return self.from_covariance(self.name, self.matrices[..., kept[:, None], kept])
-        factor = self.from_cholesky(self.name, triangle(self.root[..., kept, :].mT).mT)
+        factor = self._from_triangle(self.name, triangle(self.root[..., kept, :].mT).mT)
         if "matrices" in vars(self):  # as the user gave them
             factor.matrices = self.matrices[..., kept[:, None], kept]
         return factor
 
     def split(self, observed: IndexArray, free: IndexArray) -> Split:
         """Regress on the roots, since a Schur complement of the matrices would cancel."""
-        known, marginal = len(observed), self.marginal(observed)
+        known = len(observed)
         if self.reach == 1:
             upper = triangle(self.root[..., np.concatenate([observed, free]), :].mT)
             gain = np.linalg.solve(upper[..., :known, :known], upper[..., :known, known:]).mT
+            marginal = self._from_triangle(self.name, upper[..., :known, :known].mT)
             return Split(marginal, np.asarray(gain), upper[..., known:, known:].mT)
-        scales = np.where(self.scales > 0, self.scales, 1.0)
+        marginal, scales = self.marginal(observed), np.where(self.scales > 0, self.scales, 1.0)
         unit, noise = self.root / scales[..., None], math.sqrt(4 * self.dim * EPS)
         gain = unit[..., free, :] @ np.linalg.pinv(unit[..., observed, :], rtol=noise)
         residual = unit[..., free, :] - gain @ unit[..., observed, :]

@@ -15,7 +15,7 @@ from .kernels import direct
 from .kernels.checks import MAX_TRIALS
 from .kernels.options import compiled
 
-_FEW_VALUES = 4000  # from here on, a law's wider blocks repay its cost
+_FEW_VALUES = 1500  # from here on, a law's wider blocks repay its cost
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _NEXT_WORD: dict[type, Any] = {}  # the address of next_uint64, for each kind of bit generator
 

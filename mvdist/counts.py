@@ -12,7 +12,7 @@ from . import _checks, _driver, _simplex
 from ._checks import Array, IndexArray
 from ._driver import Task
 from ._law import Discrete, Size
-from .kernels import count_density, counts, dirichlet, urn
+from .kernels import count_density, counts, urn
 from .kernels.options import compiled
 
 _RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still fill a vector
@@ -219,11 +219,15 @@ class Multinomial(_Counts):
     def _sampler(self) -> Task:
         if task := self._urn_task(0.0):
             return task
-        parameters = (self._n_rows, counts.words_each(self._largest_n), self._weight_rows)
+        weights, shared = self._weight_rows, len(self._weight_rows) == 1
+        if shared:
+            weights = weights.copy()
+            compiled(counts.prepare)(weights[0])
+        parameters = (self._n_rows, counts.words_each(self._largest_n), weights, shared)
         return Task(
             counts.draw_multinomial,
             parameters,
-            counts.scratch_rows(self._dim),
+            counts.scratch_rows(self._dim, shared),
             4 * self._dim,
             _RETRY_WIDTH,
         )
@@ -275,7 +279,7 @@ class DirichletMultinomial(_Counts):
             self._weight_rows,
             any_small,
         )
-        rows = counts.scratch_rows(self._dim, dirichlet.work_rows(self._dim, any_small))
+        rows = counts.compound_scratch_rows(self._dim, any_small)
         return Task(
             counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH
         )

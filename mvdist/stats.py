@@ -355,7 +355,8 @@ class dirichlet_multinomial_frozen(_Counts):
     def logpmf(self, x: Any) -> Any:
         values = super().logpmf(x)
         if np.count_nonzero(np.isinf(values)):  # SciPy refuses negative and fractional counts
-            _second_opinion(lambda: self._counterpart().logpmf(x))
+            suspects = x if self._law.batch_shape else np.asarray(x)[np.isinf(values)]
+            _second_opinion(lambda: self._counterpart().logpmf(suspects))
         return values
 
 

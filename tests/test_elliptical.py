@@ -87,6 +87,9 @@ def test_covariances_that_rounding_made_indefinite_sample():
 def test_the_factor_is_choleskys(dim):
     cov = covariance(dim)
     z = M.mvn_rng(np.zeros(dim), np.eye(dim), 40, 1)
+    assert_allclose(
+        M.MultivariateNormal.from_precision(z[0], cov).cov @ cov, np.eye(dim), atol=1e-11
+    )
     assert_allclose(M.mvn_rng(np.zeros(dim), cov, 40, 1), z @ np.linalg.cholesky(cov).T, atol=1e-11)
 
 

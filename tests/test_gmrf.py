@@ -317,12 +317,13 @@ def test_bad_input(call, arguments, message):
 def test_constraints_under_a_vague_prior(s):
     A, line = np.array([[1, 2, 0], [1, 0, 3]]), np.array([6, -3, -2])
     law, precision = M.GMRF(np.diag([1 / s, s, s])).constrain(A, [1, 2]), 36 / s + 13 * s
-    assert_allclose(law.mean[0], 17 * s / precision, rtol=1e-9)
-    assert_allclose(law.cov, np.outer(line, line) / precision, rtol=1e-7)
-    assert_allclose(law.var, line**2 / precision, rtol=1e-6)
-    assert_close_logs(law.logdet, np.log(precision / 49))
+    rounding = 1e-14 * s  # the square root of the condition number, s^2, in rounding errors
+    assert_allclose(law.mean[0], 17 * s / precision, rtol=rounding)
+    assert_allclose(law.cov, np.outer(line, line) / precision, rtol=rounding)
+    assert_allclose(law.var, line**2 / precision, rtol=max(rounding, 1e-6))
+    assert_allclose(law.logdet, np.log(precision / 49), atol=rounding)
     x = law.sample(10_000, rng=1)
-    assert_allclose(x @ A.T - [1, 2], 0, atol=1e-9)
+    assert_allclose(x @ A.T - [1, 2], 0, atol=rounding)
     assert fit.against(stats.norm(law.mean[0], 6 / precision**0.5), x[:, 0]) > fit.PASS
 
 
