@@ -3,13 +3,13 @@
 In general u[k] = psi(E[k] / V), for exponentials E and a frailty V whose Laplace transform is the
 generator psi (Marshall and Olkin 1988; Hofert 2008 lists the frailties). Two dimensions invert the
 conditional distribution instead, where it has a closed form: that is faster, and allows a negative
-theta. At strong dependence exp(A) would overflow, so the part of A beyond `_HUGE_LOG` is carried
+theta. At strong dependence exp(A) would overflow, so the part of A beyond `HUGE_LOG` is carried
 past the log that undoes it.
 """
 
 from .bits import FIRST, fill_words, open_stream, uniform
 from .blocks import END_BLOCK, FIRST_BLOCK, Span, locate, store_rows
-from .cube import inside
+from .cube import HUGE_LOG, inside
 from .elementary import exp_moderate, exp_pair, expm1, log, log1p, log_near, sin_pi
 from .elliptical import carve
 from .gamma import gamma_row, log_power_base
@@ -17,8 +17,6 @@ from .normal import fill_normals
 from .options import Matrix, OutMatrix, OutStack, Seed, inline, kernel, subroutine
 from .simd import Floats, as_words, floats, floor, fma, maximum, minimum
 from .tiles import Tile, part, tile_of
-
-_HUGE_LOG = 500.0
 
 
 @inline
@@ -34,7 +32,7 @@ def _log_uniforms(bits: Tile, logs: Tile) -> None:
 
 @inline
 def _split_huge(power: Floats) -> tuple[Floats, Floats]:
-    return minimum(power, _HUGE_LOG), maximum(power - _HUGE_LOG, 0.0)
+    return minimum(power, HUGE_LOG), maximum(power - HUGE_LOG, 0.0)
 
 
 @inline

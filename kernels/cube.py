@@ -13,6 +13,7 @@ from .tiles import Tile
 
 # What a kernel is asked for: the log-density, the same at folded points, or the distribution function.
 LOGPDF, FOLDED_LOGPDF, CDF = range(3)
+HUGE_LOG = 500.0  # from here on, log(1 + q) is log(q); and its exp leaves room for a factor
 _BELOW_ONE = 1 - 2.0**-53
 
 

@@ -4,30 +4,45 @@ BLAS is not used: its bits depend on its thread count, and its threads would com
 Every sum runs from the first column to the last, so all paths here round alike.
 """
 
+from typing import Any
+
 from .blocks import Block, varies
 from .options import Indices, Stack, inline, subroutine
-from .simd import Floats, Words, as_words, floats, fma
-from .tiles import Tile, gather, part, read, read_index
+from .simd import LANES, Floats, Words, as_words, floats, fma
+from .tiles import Tile, gather, load, part, read, read_index
 
 # Rows that share each load of the tile. Their sums fill 12 of AVX2's 16 registers.
 PANEL = 6
 
 
+@inline
+def panel_sums(
+    vectors: Any, at: int, step: int, entries: Any, start: int, along: int, gap: int, depth: int
+) -> tuple[Floats, ...]:
+    """The inner loop of every dense product: `PANEL` sums over k below `depth`.
+
+    Sum c is of the vector at ``at + k * step`` times the entry at ``start + k * along + c * gap``.
+    """
+    a = b = c = d = e = f = floats(0.0)
+    for k in range(depth):
+        vector, entry = load(vectors, at + k * step), start + k * along
+        a = fma(read(entries, entry), vector, a)
+        b = fma(read(entries, entry + gap), vector, b)
+        c = fma(read(entries, entry + 2 * gap), vector, c)
+        d = fma(read(entries, entry + 3 * gap), vector, d)
+        e = fma(read(entries, entry + 4 * gap), vector, e)
+        f = fma(read(entries, entry + 5 * gap), vector, f)
+    return a, b, c, d, e, f
+
+
 @subroutine
 def _panel_products(matrices: Stack, origin: int, columns: int, x: Tile, sums: Tile) -> None:
     """Fill `sums` with the products of x and `PANEL` matrix rows, the first at `origin`."""
-    dim = matrices.shape[2]
     for s in range(x.strips):
-        a = b = c = d = e = f = floats(0.0)
-        for k in range(columns):
-            value, at = x[k, s], origin + k
-            a = fma(read(matrices, at), value, a)
-            b = fma(read(matrices, at + dim), value, b)
-            c = fma(read(matrices, at + 2 * dim), value, c)
-            d = fma(read(matrices, at + 3 * dim), value, d)
-            e = fma(read(matrices, at + 4 * dim), value, e)
-            f = fma(read(matrices, at + 5 * dim), value, f)
-        sums[0, s], sums[1, s], sums[2, s], sums[3, s], sums[4, s], sums[5, s] = a, b, c, d, e, f
+        found = panel_sums(
+            x, s * LANES, x.strips * LANES, matrices, origin, 1, matrices.shape[2], columns
+        )
+        sums[0, s], sums[1, s], sums[2, s], sums[3, s], sums[4, s], sums[5, s] = found
 
 
 @inline

@@ -3,7 +3,7 @@
 from . import student
 from .bits import Stream, open_stream
 from .blocks import END_BLOCK, FIRST_BLOCK, Span, load_points, locate, store_rows, store_values
-from .cube import fold, inside
+from .cube import HUGE_LOG, fold, inside
 from .dense import multiply, solve
 from .elementary import exp_moderate, expm1, log1p
 from .elliptical import carve
@@ -27,8 +27,6 @@ from .options import (
 from .simd import LANES, Floats, floats, fma, lane_numbers, maximum, minimum, sqrt, where
 from .special import normal_quantile, normal_tail
 from .tiles import Tile, gather, part, read, scatter, tile_of
-
-_HUGE_LOG = 500.0  # from here on, log(1 + q) is log(q); and its exp leaves room for a factor
 
 
 @inline
@@ -66,8 +64,8 @@ def _through_t(stream: Stream, table: Vector, gammas: Tile, x: Tile) -> None:
         if shape < 1.0:
             power = log_power_base(stream, s) / -shape
             scale, beyond = (
-                scale * exp_moderate(minimum(power, _HUGE_LOG)),
-                maximum(power - _HUGE_LOG, 0.0),
+                scale * exp_moderate(minimum(power, HUGE_LOG)),
+                maximum(power - HUGE_LOG, 0.0),
             )
         for k in range(x.rows):
             q = x[k, s] * x[k, s] * scale

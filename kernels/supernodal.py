@@ -6,6 +6,7 @@ every array of values ends with `PADDING` more entries.
 
 import math
 
+from .dense import PANEL, panel_sums
 from .options import (
     Indices,
     OutIndices,
@@ -17,11 +18,11 @@ from .options import (
     kernel,
     subroutine,
 )
-from .simd import LANES, floats, fma
+from .simd import LANES, Floats, fma
 from .symbolic import NONE, extent
 from .tiles import load, read, read_index, store, write
 
-GROUP = 6  # columns a product makes at once; see `dense.PANEL`
+GROUP = PANEL  # columns a product makes at once
 PADDING = LANES + GROUP
 # Columns of the queue table: the first supernode that waits to update this one, the next that
 # waits for the same one as this, and the first of this one's rows that it has not yet applied.
@@ -29,37 +30,9 @@ _WAITING, _NEXT, _CURSOR = 0, 1, 2
 
 
 @inline
-def _products(
-    left: Vector,
-    at: int,
-    left_step: int,
-    right: Vector,
-    start: int,
-    step: int,
-    gap: int,
-    depth: int,
-    sums: OutVector,
-) -> None:
-    """Fill `sums` with `GROUP` vectors.
-
-    Vector c is the sum over k of the vector at ``at + k * left_step`` of `left`, times the entry
-    at ``start + k * step + c * gap`` of `right`.
-    """
-    a = b = c = d = e = f = floats(0.0)
-    for k in range(depth):
-        vector, entry = load(left, at + k * left_step), start + k * step
-        a = fma(read(right, entry), vector, a)
-        b = fma(read(right, entry + gap), vector, b)
-        c = fma(read(right, entry + 2 * gap), vector, c)
-        d = fma(read(right, entry + 3 * gap), vector, d)
-        e = fma(read(right, entry + 4 * gap), vector, e)
-        f = fma(read(right, entry + 5 * gap), vector, f)
-    store(sums, 0, a)
-    store(sums, LANES, b)
-    store(sums, 2 * LANES, c)
-    store(sums, 3 * LANES, d)
-    store(sums, 4 * LANES, e)
-    store(sums, 5 * LANES, f)
+def _keep(found: tuple[Floats, ...], sums: OutVector) -> None:
+    for c in range(GROUP):
+        store(sums, c * LANES, found[c])
 
 
 @subroutine
@@ -82,7 +55,7 @@ def _subtract(
         together = count == LANES and read_index(places, i + count - 1) - top == LANES - 1
         for group in range((min(columns, i + count) + GROUP - 1) // GROUP):
             j = group * GROUP
-            _products(values, source + i, step, values, source + j, step, 1, depth, sums)
+            _keep(panel_sums(values, source + i, step, values, source + j, step, 1, depth), sums)
             for c in range(min(GROUP, columns - j)):
                 column = target + read_index(places, j + c) * height
                 if together:
@@ -247,15 +220,17 @@ def _extend_front(
     for i in range(high, height, LANES):
         gap = height if high - low == GROUP else 0
         for j in range(low, high, GROUP if gap else 1):
-            _products(
-                front,
-                high * height + i,
-                height,
-                values,
-                panel + j * height + high,
-                1,
-                gap,
-                height - high,
+            _keep(
+                panel_sums(
+                    front,
+                    high * height + i,
+                    height,
+                    values,
+                    panel + j * height + high,
+                    1,
+                    gap,
+                    height - high,
+                ),
                 sums,
             )
             for c in range(GROUP if gap else 1):

@@ -14,19 +14,37 @@ from .skew_normal import MultivariateSkewNormal
 
 
 def mvn_rng(mean: ArrayLike, cov: ArrayLike, size: Size = None, rng: Any = None) -> Array:
-    """Draws from `MultivariateNormal`."""
+    """Draws from `MultivariateNormal`.
+
+    Examples
+    --------
+    >>> mvn_rng([0, 0], [[2, 1], [1, 2]], 5, rng=1).shape
+    (5, 2)
+    """
     return MultivariateNormal(mean, cov).sample(size, rng=rng)
 
 
 def mvn_pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
-    """The density of `MultivariateNormal`."""
+    """The density of `MultivariateNormal`.
+
+    Examples
+    --------
+    >>> print(mvn_pdf([0, 0], [0, 0], [[1, 0], [0, 1]]).round(4))
+    0.1592
+    """
     return MultivariateNormal(mean, cov).pdf(x)
 
 
 def mvn_conditional(
     mean: ArrayLike, cov: ArrayLike, idx: ArrayLike, values: ArrayLike
 ) -> tuple[IndexArray, Array, Array]:
-    """The free components, and their mean and covariance given that those at `idx` equal `values`."""
+    """The free components, and their mean and covariance given that those at `idx` equal `values`.
+
+    Examples
+    --------
+    >>> mvn_conditional([0, 0], [[2, 1], [1, 2]], [1], [4])
+    (array([0]), array([2.]), array([[1.5]]))
+    """
     law = MultivariateNormal(mean, cov)
     given = law.conditional(idx, values)
     return _checks.components(idx, law.dim)[1], given.mean, given.cov
@@ -35,47 +53,101 @@ def mvn_conditional(
 def mvt_rng(
     loc: ArrayLike, shape: ArrayLike, df: ArrayLike, size: Size = None, rng: Any = None
 ) -> Array:
-    """Draws from `MultivariateT`."""
+    """Draws from `MultivariateT`.
+
+    Examples
+    --------
+    >>> mvt_rng([0, 0], [[2, 1], [1, 2]], 4, size=5, rng=1).shape
+    (5, 2)
+    """
     return MultivariateT(loc, shape, df).sample(size, rng=rng)
 
 
 def mvt_pdf(x: ArrayLike, loc: ArrayLike, shape: ArrayLike, df: ArrayLike) -> Array:
-    """The density of `MultivariateT`."""
+    """The density of `MultivariateT`.
+
+    Examples
+    --------
+    >>> print(mvt_pdf([0], [0], [[1]], 1).round(4))
+    0.3183
+    """
     return MultivariateT(loc, shape, df).pdf(x)
 
 
 def mvskewnorm_rng(
     loc: ArrayLike, scale: ArrayLike, alpha: ArrayLike, size: Size = None, rng: Any = None
 ) -> Array:
-    """Draws from `MultivariateSkewNormal`."""
+    """Draws from `MultivariateSkewNormal`.
+
+    Examples
+    --------
+    >>> bool(mvskewnorm_rng([0], [[1]], [1e9], 100, rng=1).min() > 0)
+    True
+    """
     return MultivariateSkewNormal(loc, scale, alpha).sample(size, rng=rng)
 
 
 def mvskewnorm_pdf(x: ArrayLike, loc: ArrayLike, scale: ArrayLike, alpha: ArrayLike) -> Array:
-    """The density of `MultivariateSkewNormal`."""
+    """The density of `MultivariateSkewNormal`.
+
+    Examples
+    --------
+    >>> print(mvskewnorm_pdf([0], [0], [[1]], [5]).round(4))
+    0.3989
+    """
     return MultivariateSkewNormal(loc, scale, alpha).pdf(x)
 
 
 def multinomial_rng(n: ArrayLike, p: ArrayLike, size: Size = None, rng: Any = None) -> NDArray[Any]:
-    """Draws from `Multinomial`."""
+    """Draws from `Multinomial`.
+
+    Examples
+    --------
+    >>> multinomial_rng(20, [0.2, 0.8], 3, rng=1).sum(axis=1)
+    array([20, 20, 20])
+    """
     return Multinomial(n, p).sample(size, rng=rng)
 
 
 def multinomial_pmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
-    """The probabilities of `Multinomial`."""
+    """The probabilities of `Multinomial`.
+
+    Examples
+    --------
+    >>> multinomial_pmf([[1, 1], [2, 1]], 2, [0.5, 0.5])
+    array([0.5, 0. ])
+    """
     return Multinomial(n, p).pmf(x)
 
 
 def dirmult_rng(n: ArrayLike, alpha: ArrayLike, size: Size = None, rng: Any = None) -> NDArray[Any]:
-    """Draws from `DirichletMultinomial`."""
+    """Draws from `DirichletMultinomial`.
+
+    Examples
+    --------
+    >>> dirmult_rng(20, [2, 5], 3, rng=1).sum(axis=1)
+    array([20, 20, 20])
+    """
     return DirichletMultinomial(n, alpha).sample(size, rng=rng)
 
 
 def dirmult_pmf(x: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Array:
-    """The probabilities of `DirichletMultinomial`."""
+    """The probabilities of `DirichletMultinomial`.
+
+    Examples
+    --------
+    >>> dirmult_pmf([[0, 3], [1, 2]], 3, [1, 1])
+    array([0.25, 0.25])
+    """
     return DirichletMultinomial(n, alpha).pmf(x)
 
 
 def gmrf_rng(precision: Any, size: Size = None, rng: Any = None) -> Array:
-    """Draws from `GMRF`, with mean zero."""
+    """Draws from `GMRF`, with mean zero.
+
+    Examples
+    --------
+    >>> gmrf_rng([[2, -1], [-1, 2]], 5, rng=1).shape
+    (5, 2)
+    """
     return GMRF(precision).sample(size, rng=rng)

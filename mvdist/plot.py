@@ -18,8 +18,8 @@ import numpy as np
 
 from . import _checks, _frames
 from ._law import Continuous, Discrete, Law
+from ._location_scale import Elliptical
 from .dirichlet import Dirichlet
-from .elliptical import Elliptical
 from .gmrf import GMRF
 
 try:

@@ -11,7 +11,7 @@ from . import _checks, _driver
 from ._checks import Array
 from ._dense import DenseFactor
 from ._driver import Task
-from .elliptical import LocationScale
+from ._location_scale import LocationScale
 from .kernels import elliptical as draws
 from .kernels import elliptical_density as densities
 

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fit
+import pin
 from cases import CASES
 from support import density
 
-PINNED = json.loads((Path(__file__).parent / "pinned_draws.json").read_text())
+PINNED = json.loads(pin.PATH.read_text())
 pytestmark = pytest.mark.parametrize("name", CASES)
 
 
@@ -40,12 +40,7 @@ def test_successive_draws_are_independent(name):
 
 def test_pinned_draws(name):
     """A change here changes what a seed draws, and belongs in the changelog."""
-    np.testing.assert_allclose(pinned_summary(CASES[name].law), PINNED[name], rtol=1e-9)
-
-
-def pinned_summary(law):
-    x = law.sample(2000, rng=7)
-    return [x[0, 0].item(), x[-1, -1].item(), np.arcsinh(x[:, 0]).sum().item()]
+    np.testing.assert_allclose(pin.summary(CASES[name].law), PINNED[name], rtol=1e-9)
 
 
 def test_moments_match_the_draws(name):
