@@ -103,7 +103,11 @@ class _Frozen(_Seeded):
         """`arguments` and `options` freeze SciPy's counterpart."""
         self._state, self._options = _random_state(seed), options
         self._arguments = tuple(map(_private, arguments))
-        self._law = self._checked(make, lambda theirs: None)
+        self._law = self._checked(make, self._first_use)
+
+    @staticmethod
+    def _first_use(theirs: Any) -> None:
+        """What makes SciPy's frozen law check its parameters, beyond freezing it."""
 
     def _counterpart(self) -> Any:
         return _SCIPY[self._name](*self._arguments, seed=self._state, **self._options)
@@ -343,6 +347,10 @@ class multinomial_frozen(_Counts):
     def __init__(self, n: Any, p: Any, seed: Any = None) -> None:
         self._freeze(lambda: Multinomial(n, p), seed, n, p)
 
+    @staticmethod
+    def _first_use(theirs: Any) -> None:
+        theirs.rvs(random_state=0)  # SciPy's multinomial objects to its parameters only here
+
 
 class dirichlet_multinomial_frozen(_Counts):
     _name = "dirichlet_multinomial"
@@ -469,19 +477,28 @@ class multinomial_gen(_WithMoments):
     _name = "multinomial"
     __call__ = staticmethod(multinomial_frozen)
 
-    def logpmf(self, x: Any, n: Any, p: Any) -> Any:
+    def _or_nan(self, method: str, n: Any, p: Any, *x: Any) -> Any:
+        """For some bad parameters SciPy's answer is NaN, which misleads nobody, and so is ours."""
         try:
             law = self(n, p)
         except ValueError:
-            # For a negative p or n, SciPy's answer is NaN, which misleads nobody.
-            theirs = _second_opinion(lambda: self._counterpart().logpmf(x, n, p))
+            theirs = _second_opinion(lambda: getattr(self._counterpart(), method)(*x, n, p))
             if theirs is None or not np.isnan(theirs).all():
                 raise
             return theirs
-        return law.logpmf(x)
+        return getattr(law, method)(*x)
+
+    def logpmf(self, x: Any, n: Any, p: Any) -> Any:
+        return self._or_nan("logpmf", n, p, x)
 
     def pmf(self, x: Any, n: Any, p: Any) -> Any:
         return np.exp(self.logpmf(x, n, p))
+
+    def mean(self, n: Any, p: Any) -> Any:
+        return self._or_nan("mean", n, p)
+
+    def cov(self, n: Any, p: Any) -> Any:
+        return self._or_nan("cov", n, p)
 
     def rvs(self, n: Any, p: Any, size: Any = None, random_state: Any = None) -> Any:
         bits = self._rng(random_state)

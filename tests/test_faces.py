@@ -1,5 +1,6 @@
 """The Generator, `stats` and `jit`."""
 
+import contextlib
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -169,7 +170,7 @@ def test_stats_is_right_where_scipy_is_not():
         -2.38287706640935
     )
     for call in (
-        lambda: stats.multinomial.pmf([1, 1, 1], 3, [0.1, 0.2, 0.3]),
+        lambda: stats.multinomial.rvs(3, [0.1, 0.2, 0.3]),
         lambda: stats.multinomial.rvs(2.7, P),
         lambda: stats.multivariate_normal(cov=[[2, 1], [0.1, 1]]),
     ):
@@ -280,3 +281,11 @@ def test_frozen_laws_keep_their_own_parameters():
     assert narrow.logpdf([1, 1]) == pytest.approx(-np.log(2e-9 * np.pi))
     wide = stats.multivariate_t.entropy(shape=np.diag([1e-6, 1e6]), df=3)
     assert wide == pytest.approx(scipy.stats.multivariate_t.entropy(shape=np.eye(2), df=3))
+
+
+def test_a_short_p_has_no_probabilities():
+    """It is refused, or from SciPy 1.18 on it gives NaN as there."""
+    with contextlib.suppress(ValueError):
+        assert np.isnan(stats.multinomial.pmf([1, 1, 1], 3, [0.1, 0.2, 0.3]))
+    with pytest.raises(ValueError, match=r"sums to 0\.6"):
+        stats.multinomial(3, [0.1, 0.2, 0.3])

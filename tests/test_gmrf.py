@@ -233,7 +233,9 @@ def test_icar_on_a_path_an_edge_and_an_island():
     graph = from_edges([0, 1, 3], [1, 2, 4], 6)
     law, variances = M.ICAR(graph, 2), np.array([5 / 9, 2 / 9, 5 / 9, 1 / 4, 1 / 4, 1])
     assert_allclose(law.var, variances / 2)
-    assert_is_normal(law, np.zeros(6), np.linalg.pinv(M.car_precision(graph, 2, 1).toarray()))
+    assert_is_normal(
+        law, np.zeros(6), np.linalg.pinv(M.car_precision(graph, 2, 1).toarray(), 1e-10)
+    )
     assert law.logpdf([1, 0, 0, 0, 0, 0]) == -np.inf
     factors = np.array([stats.gmean(variances[:3]), 1 / 4, 1])
     scaled = M.ICAR(graph, 2, scale=True)

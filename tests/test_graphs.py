@@ -51,7 +51,7 @@ def test_every_form_of_a_graph_gives_the_same_precision():
 def test_a_real_map_from_libpysal():
     with warnings.catch_warnings(action="ignore"):
         weights = libpysal.io.open(libpysal.examples.get_path("sids2.gal")).read()
-    variances = np.linalg.pinv(M.car_precision(weights, 1, 1).toarray()).diagonal()
+    variances = np.linalg.pinv(M.car_precision(weights, 1, 1).toarray(), 1e-10).diagonal()
     assert_allclose(M.ICAR(weights).scaling_factors, [np.exp(np.log(variances).mean())])
     weights.transform = "r"
     with pytest.raises(ValueError, match=r"W\[\d+, \d+\] is .*row-standardised"):

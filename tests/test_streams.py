@@ -105,7 +105,8 @@ def test_draws_while_the_interpreter_exits():
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_leaves_most_of_a_long_call_undone(threads):
     script = f"""
-        import _thread, threading, time, numpy as np, mvdist as M
+        import _thread, signal, threading, time, numpy as np, mvdist as M
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         law = M.DirichletMultinomial(10**6, [0.5] * 10)
         law.sample()
         out = np.zeros((10**7, 10), np.int64)
