@@ -2,12 +2,14 @@
 
 import ast
 import platform
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import mvdist
+from mvdist.kernels.simd import LANES
 
 from support import run_script
 
@@ -78,7 +80,11 @@ def test_an_install_with_nowhere_to_write(installed):
 def test_the_other_vector_width_draws_the_same(installed):
     """With the other number of lanes, and for the plainest CPU, which has neither AVX nor FMA."""
     source = installed / "kernels" / "simd.py"
-    source.write_text(source.read_text().replace("_FEATURES else 8", "_FEATURES else 16"))
+    edited, count = re.subn(
+        "^LANES = .*", f"LANES = {24 - LANES}", source.read_text(), flags=re.MULTILINE
+    )
+    assert count == 1
+    source.write_text(edited)
     script = """
         import hashlib, mvdist as M
         shape = [[2, 1, 0], [1, 2, 1], [0, 1, 2]]
