@@ -31,7 +31,6 @@ class Dirichlet(Continuous):
     def __init__(self, alpha: ArrayLike) -> None:
         self._alpha, self._sums, self._least_weight = _simplex.concentrations(alpha)
         self._batch_shape, self._dim = self._alpha.shape[:-1], self._alpha.shape[-1]
-        self._any_small = self._least_weight < 1
 
     @property
     def mean(self) -> Array:
@@ -55,8 +54,9 @@ class Dirichlet(Continuous):
         return self.marginal([k]).pdf(np.c_[values, 1 - values])
 
     def _sampler(self) -> Task:
-        parameters = (self._alpha.reshape(-1, self._dim), self._any_small)
-        rows = dirichlet.scratch_rows(self._dim, self._any_small)
+        any_small = self._least_weight < 1
+        parameters = (self._alpha.reshape(-1, self._dim), any_small)
+        rows = dirichlet.scratch_rows(self._dim, any_small)
         return Task(dirichlet.draw_dirichlet, parameters, rows, 3 * self._dim, width=32)
 
     @cached_property

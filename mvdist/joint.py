@@ -98,22 +98,21 @@ class Joint(Continuous):
         return draws
 
     @cached_property
-    def _has_atoms(self) -> list[bool]:
-        """SciPy's newer discrete laws have a logpdf too, which is infinite at every outcome."""
-        pairs = zip(
-            self._methods("logpdf", "a density"), self._methods("ppf", "draws"), strict=True
-        )
+    def _with_atoms(self) -> list[int]:
+        """Discrete margins with a logpdf, as SciPy's newer ones have. It is infinite at every outcome."""
+        levels = np.array([0.3, 0.5, 0.7])
+        pairs = enumerate(zip(self._margins, self._methods("ppf", "draws"), strict=True))
         return [
-            bool(np.isposinf(logpdf(ppf(np.array([0.3, 0.5, 0.7])))).all()) for logpdf, ppf in pairs
+            k
+            for k, (margin, ppf) in pairs
+            if hasattr(margin, "logpdf") and np.isposinf(margin.logpdf(ppf(levels))).all()
         ]
 
     def _logpdf(self, x: Array) -> Array:
         purpose = "a density, which only continuous margins give"
         logpdfs, cdfs = self._methods("logpdf", purpose), self._methods("cdf", purpose)
-        if any(self._has_atoms):
-            raise TypeError(
-                f"margins[{self._has_atoms.index(True)}] must be continuous for a density"
-            )
+        if self._with_atoms:
+            raise TypeError(f"margins[{self._with_atoms[0]}] must be continuous for a density")
         rows = x.reshape(-1, self._dim)
         folded, total = np.empty(rows.shape), np.zeros(len(rows))
         for k, (margin, logpdf, cdf) in enumerate(zip(self._margins, logpdfs, cdfs, strict=True)):
@@ -129,8 +128,8 @@ class Joint(Continuous):
 
     def _margin_density(self, k: int, values: Array) -> Array:
         margin = self._margins[k]
-        newer_discrete = hasattr(margin, "logpdf") and np.isposinf(margin.logpdf(values)).sum() > 2
-        density = (not newer_discrete and _method(margin, "logpdf")) or _method(margin, "logpmf")
+        continuous = k not in self._with_atoms and _method(margin, "logpdf")
+        density = continuous or _method(margin, "logpmf")
         if density is None:
             raise TypeError(
                 f"margins[{k}] must have a method logpdf or logpmf, but {margin!r} has none"
