@@ -117,7 +117,7 @@ class Joint(Continuous):
         folded, total = np.empty(rows.shape), np.zeros(len(rows))
         for k, (margin, logpdf, cdf) in enumerate(zip(self._margins, logpdfs, cdfs, strict=True)):
             with np.errstate(invalid="ignore"):
-                each, below = logpdf(rows[:, k]), np.asarray(cdf(rows[:, k]), np.float64)
+                each, below = logpdf(rows[:, k]), np.array(cdf(rows[:, k]), np.float64)
                 total = np.where((total == -np.inf) | (each == -np.inf), -np.inf, total + each)
             upper, sf = below > 0.5, _method(margin, "sf")
             # The cdf rounds to 1 long before the upper tail ends.

@@ -251,3 +251,14 @@ def test_far_corners():
     if hasattr(stats, "Binomial"):
         with pytest.raises(TypeError, match=r"margins\[1\] must be continuous"):
             M.Joint(M.GumbelCopula(2), [stats.Normal(), stats.Binomial(n=5, p=0.3)]).logpdf([0, 1])
+
+
+def test_a_margin_whose_cdf_returns_its_input_leaves_the_points_alone():
+    class Uniform:
+        ppf = cdf = staticmethod(np.asarray)
+        logpdf = staticmethod(np.zeros_like)
+
+    copula, x = M.FrankCopula(3), np.array([[0.9, 0.2], [0.6, 0.7]])
+    expected, before = copula.logpdf(x), x.copy()
+    assert_close_logs(M.Joint(copula, [Uniform(), Uniform()]).logpdf(x), expected)
+    assert_array_equal(x, before)
