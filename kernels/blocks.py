@@ -9,9 +9,20 @@ from typing import Annotated, Any, NamedTuple
 
 from numba import types
 
-from .options import Indices, Matrix, OutVector, Stack, inline, subroutine
-from .simd import LANES, Floats, as_words, floats, lane_numbers, where, words
-from .tiles import Tile, gather, gather_pair, load, part, read, read_index, store, store_pair, write
+from .compiler.memory import (
+    Tile,
+    gather,
+    gather_pair,
+    load,
+    part,
+    read,
+    read_index,
+    store,
+    store_pair,
+    write,
+)
+from .compiler.options import Indices, Matrix, OutVector, Stack, inline, subroutine
+from .compiler.vectors import LANES, Floats, as_words, floats, lane_numbers, where, words
 
 # (number of the first row in the stream, draws, batch, by member, first block, end block).
 # "By member" makes each block from one member's draws, so that its lanes share parameters.

@@ -13,12 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from . import checks, cholesky, counts, dirichlet, elliptical, urn
-from .bits import RUN, open_stream
 from .blocks import BLOCK_ROWS, Span, locate
-from .checks import LARGEST, MAX_TRIALS, SMALLEST, sum_tolerance
-from .normal import fill_normals
-from .options import (
+from .compiler.memory import part, read, tile_of
+from .compiler.options import (
     Matrix,
     OutMatrix,
     OutStack,
@@ -31,8 +28,13 @@ from .options import (
     kernel,
     subroutine,
 )
-from .simd import INT64, LANES, fma
-from .tiles import part, read, tile_of
+from .compiler.vectors import INT64, LANES, fma
+from .factors import cholesky
+from .laws import counts, dirichlet, elliptical, urn
+from .laws import simplex as checks
+from .laws.simplex import LARGEST, MAX_TRIALS, SMALLEST, sum_tolerance
+from .variates.bits import RUN, open_stream
+from .variates.normal import fill_normals
 
 _least_weight = callee(checks.least_weight)
 _factor = callee(cholesky.factor)

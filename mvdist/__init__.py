@@ -4,12 +4,6 @@ import importlib
 from types import ModuleType
 
 from . import graphs
-from .archimedean import ClaytonCopula, FrankCopula, GumbelCopula
-from .car import CAR, ICAR, car_precision
-from .counts import DirichletMultinomial, Multinomial
-from .dirichlet import Dirichlet
-from .elliptical import MultivariateNormal, MultivariateT
-from .elliptical_copulas import GaussianCopula, StudentCopula
 from .functions import (
     dirmult_pmf,
     dirmult_rng,
@@ -25,10 +19,16 @@ from .functions import (
     mvt_rng,
 )
 from .generator import Generator, default_rng
-from .gmrf import GMRF
 from .graphs import grid_adjacency
-from .joint import Joint
-from .skew_normal import MultivariateSkewNormal
+from .laws.car import CAR, ICAR, car_precision
+from .laws.copulas.archimedean import ClaytonCopula, FrankCopula, GumbelCopula
+from .laws.copulas.elliptical import GaussianCopula, StudentCopula
+from .laws.copulas.joint import Joint
+from .laws.counts import DirichletMultinomial, Multinomial
+from .laws.dirichlet import Dirichlet
+from .laws.elliptical import MultivariateNormal, MultivariateT
+from .laws.gmrf import GMRF
+from .laws.skew_normal import MultivariateSkewNormal
 
 __all__ = [
     "CAR",

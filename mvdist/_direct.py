@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _checks
+from ._core import checks
 from .kernels import direct
-from .kernels.checks import MAX_TRIALS
-from .kernels.options import compiled
+from .kernels.compiler.options import compiled
+from .kernels.laws.simplex import MAX_TRIALS
 
 _FEW_VALUES = 1500  # from here on, a law's wider blocks repay its cost
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
@@ -23,7 +23,7 @@ _NEXT_WORD: dict[type, Any] = {}  # the address of next_uint64, for each kind of
 def _clean(value: Any, ndim: int) -> Any:
     if not (type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.carray):
         try:
-            value = _checks.floats("", value)
+            value = checks.floats("", value)
         except (TypeError, ValueError):
             return None
     return value if value.ndim == ndim else None

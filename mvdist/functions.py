@@ -4,13 +4,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from . import _checks
-from ._checks import Array, IndexArray
-from ._law import Size
-from .counts import DirichletMultinomial, Multinomial
-from .elliptical import MultivariateNormal, MultivariateT
-from .gmrf import GMRF
-from .skew_normal import MultivariateSkewNormal
+from ._core import checks
+from ._core.checks import Array, IndexArray
+from ._core.law import Size
+from .laws.counts import DirichletMultinomial, Multinomial
+from .laws.elliptical import MultivariateNormal, MultivariateT
+from .laws.gmrf import GMRF
+from .laws.skew_normal import MultivariateSkewNormal
 
 
 def mvn_rng(mean: ArrayLike, cov: ArrayLike, size: Size = None, rng: Any = None) -> Array:
@@ -47,7 +47,7 @@ def mvn_conditional(
     """
     law = MultivariateNormal(mean, cov)
     given = law.conditional(idx, values)
-    return _checks.components(idx, law.dim)[1], given.mean, given.cov
+    return checks.components(idx, law.dim)[1], given.mean, given.cov
 
 
 def mvt_rng(

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _checks, _direct
-from ._dense import DenseFactor
-from ._law import Size
-from .counts import Multinomial, sample_of_shape
-from .dirichlet import Dirichlet
-from .elliptical import MultivariateNormal
+from . import _direct
+from ._core import checks
+from ._core.law import Size
+from ._factors.dense import DenseFactor
+from .laws.counts import Multinomial, sample_of_shape
+from .laws.dirichlet import Dirichlet
+from .laws.elliptical import MultivariateNormal
 
 
 class Generator(np.random.Generator):
@@ -39,8 +40,8 @@ class Generator(np.random.Generator):
         variance if that is below 1. Beyond that the law does not exist, so ``check_valid="warn"``
         raises as ``"raise"`` does, while ``"ignore"`` sets them all to zero.
         """
-        _checks.one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
-        _checks.one_of("method", method, ("svd", "eigh", "cholesky"))
+        checks.one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
+        checks.one_of("method", method, ("svd", "eigh", "cholesky"))
         if (draws := _direct.normal(self.bit_generator, size, mean, cov)) is not None:
             return draws
         factor = DenseFactor.from_noisy_covariance(

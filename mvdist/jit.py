@@ -27,14 +27,14 @@ from numba import njit, objmode
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from ._checks import Array, IndexArray
-from .counts import DirichletMultinomial, Multinomial
-from .dirichlet import Dirichlet
-from .elliptical import MultivariateNormal, MultivariateT
+from ._core.checks import Array, IndexArray
 from .kernels import direct
-from .kernels.checks import MAX_TRIALS
-from .kernels.options import compiled, numba_type
-from .skew_normal import MultivariateSkewNormal
+from .kernels.compiler.options import compiled, numba_type
+from .kernels.laws.simplex import MAX_TRIALS
+from .laws.counts import DirichletMultinomial, Multinomial
+from .laws.dirichlet import Dirichlet
+from .laws.elliptical import MultivariateNormal, MultivariateT
+from .laws.skew_normal import MultivariateSkewNormal
 
 __all__ = [
     "dirichlet",

@@ -21,12 +21,13 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.stats
 
-from . import _checks, _direct
-from ._dense import DenseFactor
-from ._spectrum import triangle
-from .counts import DirichletMultinomial, Multinomial, sample_of_shape
-from .dirichlet import Dirichlet
-from .elliptical import MultivariateNormal, MultivariateT
+from . import _direct
+from ._core import checks
+from ._factors.dense import DenseFactor
+from ._factors.spectrum import triangle
+from .laws.counts import DirichletMultinomial, Multinomial, sample_of_shape
+from .laws.dirichlet import Dirichlet
+from .laws.elliptical import MultivariateNormal, MultivariateT
 
 __all__ = [
     "dirichlet",
@@ -123,7 +124,7 @@ class _Frozen(_Seeded):
 def _location_scale(name: str, loc: Any, matrix_name: str, matrix: Any) -> tuple[Any, DenseFactor]:
     """Fill in SciPy's defaults, and expand a scalar or diagonal matrix."""
     if hasattr(matrix, "colorize"):
-        loc = np.broadcast_to(_checks.numbers(name, 0 if loc is None else loc), matrix.shape[-1])
+        loc = np.broadcast_to(checks.numbers(name, 0 if loc is None else loc), matrix.shape[-1])
         factor = DenseFactor.from_noisy_covariance(matrix_name, matrix.covariance)
         if (
             factor.doubtful
@@ -136,11 +137,11 @@ def _location_scale(name: str, loc: Any, matrix_name: str, matrix: Any) -> tuple
                 matrix_name, triangle(matrix.colorize(np.eye(len(loc)))).T
             )
         return loc, factor
-    matrix = _checks.numbers(matrix_name, 1 if matrix is None else matrix)
+    matrix = checks.numbers(matrix_name, 1 if matrix is None else matrix)
     loc = (
         np.zeros(len(matrix) if matrix.ndim > 1 else 1)
         if loc is None
-        else _checks.numbers(name, loc)
+        else checks.numbers(name, loc)
     )
     if loc.size == 1 == matrix.size:
         loc, matrix = loc.reshape(1), matrix.reshape(1, 1)
@@ -154,14 +155,14 @@ class _Elliptical(_Frozen):
     allow_singular: bool
 
     def _require_one(self, law: Any) -> Any:
-        _checks.unbatched(law.batch_shape, self._name)
+        checks.unbatched(law.batch_shape, self._name)
         if not self.allow_singular:
             law._factor.require_definite(", unless allow_singular=True", np.linalg.LinAlgError)
         self.dim = law.dim
         return law
 
     def logpdf(self, x: Any) -> Any:
-        x = _checks.numbers("x", x)
+        x = checks.numbers("x", x)
         if x.ndim < 2 and self.dim == 1:
             x = x[..., None]
         elif x.shape[-1:] in ((), (1,)):  # SciPy broadcasts it against the location
@@ -284,14 +285,14 @@ class dirichlet_frozen(_Frozen):
     def __init__(self, alpha: Any, seed: Any = None) -> None:
         def make() -> Dirichlet:
             law = Dirichlet(alpha)
-            _checks.unbatched(law.batch_shape, self._name)
+            checks.unbatched(law.batch_shape, self._name)
             return law
 
         self._freeze(make, seed, alpha)
 
     def logpdf(self, x: Any) -> Any:
         """Components are on the first axis of `x`, and the last one may be left out."""
-        points = np.atleast_1d(_checks.numbers("x", x))
+        points = np.atleast_1d(checks.numbers("x", x))
         if len(points) == self._law.dim - 1:
             points = np.concatenate(
                 [points, 1 - points.sum(axis=0, keepdims=True, dtype=np.float64)]

@@ -9,8 +9,8 @@ import textwrap
 import numpy as np
 from numba import njit
 
-from mvdist.kernels.simd import LANES
-from mvdist.kernels.tiles import load, store
+from mvdist.kernels.compiler.memory import load, store
+from mvdist.kernels.compiler.vectors import LANES
 
 
 @functools.cache

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numba import njit
 
-from mvdist.kernels.bits import Stream, fill_words, philox
-from mvdist.kernels.simd import LANES, lane, words
-from mvdist.kernels.tiles import read_index, tile_of
+from mvdist.kernels.compiler.memory import read_index, tile_of
+from mvdist.kernels.compiler.vectors import LANES, lane, words
+from mvdist.kernels.variates.bits import Stream, fill_words, philox
 
 from support import run_script
 
@@ -59,9 +59,9 @@ def test_no_counter_is_used_twice(tmp_path):
         from numba import carray, njit, types
         from numba.extending import intrinsic
         import mvdist as M
-        from mvdist.kernels import bits
-        from mvdist.kernels.simd import LANES
-        from mvdist.kernels.tiles import store
+        from mvdist.kernels.variates import bits
+        from mvdist.kernels.compiler.vectors import LANES
+        from mvdist.kernels.compiler.memory import store
 
         log = np.zeros(1 << 23, np.int64)
         address, size, philox = log.ctypes.data, log.size, bits.philox

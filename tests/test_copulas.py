@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import mvdist as M
-from mvdist import _student
-from mvdist.kernels import student
-from mvdist.kernels.options import inline
+from mvdist.kernels.compiler.options import inline
+from mvdist.kernels.maths import student
+from mvdist.laws.copulas import student as _student
 
 import exact
 import fit

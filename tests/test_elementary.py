@@ -4,8 +4,8 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from mvdist.kernels import elementary, special
-from mvdist.kernels.options import inline
+from mvdist.kernels.compiler.options import inline
+from mvdist.kernels.maths import elementary, special
 
 from support import lanewise
 

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse, stats
 
 import mvdist as M
-from mvdist import _analysis, _memory, _sparse
+from mvdist._core import memory
+from mvdist._factors.sparse import analysis
+from mvdist._factors.sparse import cholesky as _sparse
 from mvdist.graphs import from_edges
 
 import fit
@@ -108,7 +110,7 @@ def test_work_cut_into_pieces_gives_the_same_bits(monkeypatch):
     whole = M.GMRF(PRECISIONS["cube"])
     expected = whole.sample(9, rng=1), whole.var
     monkeypatch.setattr(_sparse, "_PIECE_FLOPS", 1e4)
-    monkeypatch.setattr(_analysis, "_PIECE_ENTRIES", 10)
+    monkeypatch.setattr(analysis, "_PIECE_ENTRIES", 10)
     pieces = M.GMRF(PRECISIONS["cube"])
     assert_array_equal(pieces.sample(9, rng=1), expected[0])
     assert_array_equal(pieces.var, expected[1])
@@ -144,7 +146,7 @@ def test_update_reuses_the_analysis_only_where_it_can(monkeypatch):
     law, other = M.CAR(graph, 1, 0.5, mean=b), M.car_precision(graph, 3, 0.9)
     expected = M.GMRF.from_canonical(b, other).sample(4, rng=1)
     assert_is_normal(law.update(sparse.eye_array(301)), b, np.eye(301))
-    monkeypatch.delattr(_analysis, "analyse")
+    monkeypatch.delattr(analysis, "analyse")
     assert_array_equal(law.update(other, b=b).sample(4, rng=1), expected)
     assert_array_equal(law.update(other).mean, b)
     assert_allclose(law.var, np.linalg.inv(M.car_precision(graph, 1, 0.5).toarray()).diagonal())
@@ -266,7 +268,7 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
         np.tile(np.arange(20_000), 3),
         (np.arange(20_000) + rng.integers(1, 20_000, (3, 20_000))).ravel() % 20_000,
     )
-    monkeypatch.setattr(_memory, "capacity", lambda: 5e7)
+    monkeypatch.setattr(memory, "capacity", lambda: 5e7)
     for call in (
         lambda: law.cov,
         lambda: M.CAR(tangle, 1, 0.5),

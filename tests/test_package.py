@@ -9,42 +9,49 @@ from pathlib import Path
 import pytest
 
 import mvdist
-from mvdist.kernels.simd import LANES
+from mvdist.kernels.compiler.vectors import LANES
 
 from support import run_script
 
 PACKAGE = Path(mvdist.__file__).parent
-ADAPTERS = {"functions", "generator", "stats", "jit", "plot"}
+SOURCES = {*PACKAGE.rglob("*.py"), *(PACKAGE / "kernels").rglob("*.py")}
+LAYERS = [
+    "kernels.compiler", "kernels.maths", "kernels.blocks", "kernels.variates", "kernels.run",
+    "kernels.factors", "kernels.laws", "kernels", "_core", "_factors", "graphs", "laws",
+]  # fmt: skip
 DRAW = "import mvdist; print(mvdist.__file__, mvdist.Dirichlet([1, 2]).sample(rng=1)[0])"
 
 
 def imports(path):
+    """The absolute names that a module imports."""
+    package = ("mvdist", *path.relative_to(PACKAGE).parts[:-1])
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from ((0, alias.name) for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ((node.level, node.module or alias.name) for alias in node.names)
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            yield from (".".join(filter(None, (*base, node.module, a.name))) for a in node.names)
 
 
 def layer(module):
-    name = module.split(".")[0]
-    return 0 if name == "kernels" else 1 if name.startswith("_") else 3 if name in ADAPTERS else 2
+    within = (i for i, name in enumerate(LAYERS) if f"{module}.".startswith(f"mvdist.{name}."))
+    return next(within, len(LAYERS))
 
 
 def test_imports_run_one_way():
-    for path in (PACKAGE / "kernels").glob("*.py"):
-        assert all(
-            level < 2 and not name.startswith(("mvdist", "scipy")) for level, name in imports(path)
-        ), path
-    for path in set(PACKAGE.glob("*.py")) - {PACKAGE / "__init__.py"}:
-        assert all(layer(name) <= layer(path.stem) for level, name in imports(path) if level), path
+    assert len(SOURCES) > 70
+    for path in SOURCES:
+        own = layer(".".join(("mvdist", *path.relative_to(PACKAGE).with_suffix("").parts)))
+        for name in imports(path):
+            assert not name.startswith("mvdist") or layer(name) <= own, (path, name)
+            assert not (name.startswith("scipy") and "kernels" in path.parts), path
 
 
 def test_a_draw_loads_one_law_from_the_cache_and_no_scipy_stats():
     mvdist.Dirichlet([1, 2]).sample()
     script = """
         import sys, mvdist
-        from mvdist.kernels import counts, dirichlet
+        from mvdist.kernels.laws import counts, dirichlet
         mvdist.Dirichlet([1, 2]).sample()
         hits = sum(dirichlet.draw_dirichlet.stats.cache_hits.values())
         print(hits, counts.draw_multinomial.signatures, "scipy.stats" in sys.modules)
@@ -61,7 +68,7 @@ def installed(tmp_path):
 def test_an_edit_to_a_callee_is_never_stale(installed):
     before = run_script(DRAW, installed.parent)
     assert before.startswith(str(installed))
-    source = installed / "kernels" / "bits.py"
+    source = installed / "kernels/variates/bits.py"
     source.write_text(source.read_text().replace("0xD2511F53", "0xD2511F55"))
     assert run_script(DRAW, installed.parent) != before
 
@@ -79,7 +86,7 @@ def test_an_install_with_nowhere_to_write(installed):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
 def test_the_other_vector_width_draws_the_same(installed):
     """With the other number of lanes, and for the plainest CPU, which has neither AVX nor FMA."""
-    source = installed / "kernels" / "simd.py"
+    source = installed / "kernels/compiler/vectors.py"
     edited, count = re.subn(
         "^LANES = .*", f"LANES = {24 - LANES}", source.read_text(), flags=re.MULTILINE
     )

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import mvdist as M
-from mvdist import _driver, _threads
+from mvdist._core import driver
+from mvdist._core import threads as _threads
 
 from cases import CASES
 from support import run_script
@@ -31,7 +32,7 @@ def test_every_form_of_seed():
 @pytest.mark.parametrize("kind", [np.random.PCG64, np.random.MT19937])
 def test_a_call_takes_128_bits_whatever_its_size(kind):
     first, second, third = np.random.Generator(kind(1)).integers(2**64, size=3, dtype=np.uint64)
-    assert _driver.take_seed(kind(1)).tolist() == [first, second]
+    assert driver.take_seed(kind(1)).tolist() == [first, second]
     for size in (0, 1, 100_000):
         rng = np.random.Generator(kind(1))
         LAW.sample(size, rng=rng)
@@ -41,7 +42,7 @@ def test_a_call_takes_128_bits_whatever_its_size(kind):
 def test_every_bit_of_the_seed_counts():
     words = [[0, 0]] + [[1 << bit, 0][::order] for bit in range(64) for order in (1, -1)]
     assert (
-        len({LAW.sample(rng=_driver.FixedSeed(np.array(pair, np.uint64)))[0] for pair in words})
+        len({LAW.sample(rng=driver.FixedSeed(np.array(pair, np.uint64)))[0] for pair in words})
         == 129
     )
 

@@ -7,12 +7,12 @@ from numba import njit
 from scipy import stats
 
 import mvdist as M
-from mvdist.kernels import binomial, gamma, normal
-from mvdist.kernels.bits import Stream, uniform
-from mvdist.kernels.coefficients import ZIGGURAT
-from mvdist.kernels.options import inline
-from mvdist.kernels.simd import LANES, as_words, lane_numbers, sqrt, where, words
-from mvdist.kernels.tiles import load, store
+from mvdist.kernels.compiler.memory import load, store
+from mvdist.kernels.compiler.options import inline
+from mvdist.kernels.compiler.vectors import LANES, as_words, lane_numbers, sqrt, where, words
+from mvdist.kernels.maths.coefficients import ZIGGURAT
+from mvdist.kernels.variates import binomial, gamma, normal
+from mvdist.kernels.variates.bits import Stream, uniform
 
 import fit
 from support import lanewise

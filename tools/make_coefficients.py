@@ -1,4 +1,4 @@
-"""Write kernels/coefficients.py: ``python tools/make_coefficients.py > kernels/coefficients.py``.
+"""Run as ``python tools/make_coefficients.py > kernels/maths/coefficients.py``.
 
 Each polynomial interpolates at Chebyshev nodes, and has the fewest terms that keep its error under
 a rounding error of the function it serves. tests/test_elementary.py measures the result.

@@ -1,0 +1,1 @@
+"""Sparse precisions: orders, factors and solves."""

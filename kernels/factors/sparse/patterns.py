@@ -1,0 +1,106 @@
+"""Walks over the pattern of a sparse matrix in compressed rows."""
+
+import math
+
+from ...compiler.options import Indices, OutIndices, OutVector, Vector, kernel, subroutine
+
+
+@kernel
+def is_canonical(starts: Indices, columns: Indices, values: Vector) -> bool:
+    """Whether a square matrix is well formed and sorted, with no zeros, repeats or non-finite values."""
+    size = len(starts) - 1
+    if starts[0] != 0 or starts[size] != len(columns) or len(values) != len(columns):
+        return False
+    for i in range(size):
+        if not starts[i] <= starts[i + 1] <= len(columns):
+            return False
+        previous = -1
+        for entry in range(starts[i], starts[i + 1]):
+            if not (previous < columns[entry] < size and 0.0 < abs(values[entry]) < math.inf):
+                return False
+            previous = columns[entry]
+    return True
+
+
+@kernel
+def dominance(starts: Indices, columns: Indices, values: Vector, diagonal: OutVector) -> float:
+    """Fill the zeroed `diagonal`, and return Gershgorin's bound on the least scaled eigenvalue."""
+    least = 1.0
+    for i in range(len(starts) - 1):
+        total = 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            total += abs(values[entry])
+            if columns[entry] == i:
+                diagonal[i] = values[entry]
+        least = min(least, 2.0 - total / diagonal[i]) if diagonal[i] > 0.0 else -math.inf
+    return least
+
+
+@kernel
+def bandwidth(starts: Indices, columns: Indices, position: Indices) -> int:
+    width = 0
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            width = max(width, position[i] - position[columns[entry]])
+    return width
+
+
+@kernel
+def mirror(
+    starts: Indices, columns: Indices, values: Vector, cursors: OutIndices, out: OutVector
+) -> None:
+    """For the entry at (i, j), write the value at (j, i) if there is one. `cursors` copies `starts`."""
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            j = columns[entry]
+            while cursors[j] < starts[j + 1] and columns[cursors[j]] < i:
+                cursors[j] += 1
+            if cursors[j] < starts[j + 1] and columns[cursors[j]] == i:
+                out[entry] = values[cursors[j]]
+
+
+@subroutine
+def _search(
+    starts: Indices,
+    neighbours: Indices,
+    root: int,
+    first: int,
+    widest: int,
+    marks: OutIndices,
+    order: OutIndices,
+) -> int:
+    """List the root's component breadth first from ``order[first]`` on. Return its end, or -1."""
+    mark = marks[root] + 1
+    order[first], marks[root] = root, mark
+    head, end = first, first + 1
+    while head < end:
+        for entry in range(starts[order[head]], starts[order[head] + 1]):
+            if marks[neighbours[entry]] != mark:
+                order[end], marks[neighbours[entry]] = neighbours[entry], mark
+                end += 1
+        head += 1
+        if end - head > widest:
+            return -1
+    return end
+
+
+@kernel
+def narrow_order(
+    starts: Indices, neighbours: Indices, widest: int, marks: OutIndices, order: OutIndices
+) -> bool:
+    """Order nodes by level from a far end of each component (Cuthill and McKee 1969).
+
+    It gives up when a level passes `widest`. `marks` starts at zero. SciPy's version breaks ties
+    with an unstable sort, whose result depends on the CPU, and so would the draws.
+    """
+    first = 0
+    for node in range(len(order)):
+        if marks[node] == 0:
+            root = node
+            for _ in range(3):  # two sweeps find an end (George and Liu 1979); the third stays
+                end = _search(starts, neighbours, root, first, widest, marks, order)
+                if end < 0:
+                    return False
+                root = order[end - 1]
+            first = end
+    return True

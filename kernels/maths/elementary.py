@@ -1,0 +1,125 @@
+"""log, exp and their kin on vectors, within 3 ulps. libm's work on one lane at a time."""
+
+import math
+
+from ..compiler.options import inline
+from ..compiler.vectors import (
+    Floats,
+    Words,
+    as_floats,
+    as_words,
+    fma,
+    maximum,
+    minimum,
+    polynomial,
+    where,
+)
+from .coefficients import EXP, LOG, SINE
+
+ONE_BITS = 0x3FF0000000000000
+SIGN_BIT = 1 << 63
+TINY = 2.0**-1022  # the smallest normal float
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_MANTISSA = (1 << 52) - 1
+_TWO_52, _TWO_52_BITS = 2.0**52, 0x4330000000000000
+_LOG = (*LOG, 2.0)
+LN2 = math.log(2)
+_LN2_REMAINDER = 2.3190468138462996e-17  # log(2) - LN2
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a rounded, biased exponent in the low bits
+
+
+@inline
+def _split(x: Floats) -> tuple[Floats, Floats]:
+    """Return e and m with x = 2^e m and sqrt(1/2) <= m < sqrt(2)."""
+    shifted = as_words(x) + (ONE_BITS - _SQRT_HALF_BITS)
+    exponent = as_floats((shifted >> 52) | _TWO_52_BITS) - (_TWO_52 + 1023)
+    return exponent, as_floats((shifted & _MANTISSA) + _SQRT_HALF_BITS)
+
+
+@inline
+def log(x: Floats) -> Floats:
+    """For finite x >= TINY."""
+    exponent, m = _split(x)
+    s = (m - 1.0) / (m + 1.0)
+    return fma(exponent, LN2, s * polynomial(s * s, _LOG))
+
+
+@inline
+def log_any(x: Floats) -> Floats:
+    """For any x >= 0, subnormal or infinite, and NaN."""
+    small = x < TINY
+    result = log(x * where(small, 2.0**64, 1.0)) - where(small, 64 * LN2, 0.0)
+    return where(x == 0.0, -math.inf, where(x < math.inf, result, x))
+
+
+@inline
+def log_near(x: Floats, excess: Floats) -> Floats:
+    """log(x) for finite x >= TINY, given ``excess = x - 1`` to full precision where x is near 1."""
+    exponent, m = _split(x)
+    f = where(exponent == 0.0, excess, m - 1.0)
+    s = f / (f + 2.0)
+    return fma(exponent, LN2, s * polynomial(s * s, _LOG))
+
+
+@inline
+def log1p(x: Floats) -> Floats:
+    """For finite x > -1."""
+    return log_near(x + 1.0, x)
+
+
+@inline
+def exp_pair(x: Floats) -> tuple[Floats, Floats]:
+    """exp(x) and expm1(x), for x <= 708. Below -708 the first stays at exp(-708)."""
+    x = maximum(x, -708.0)
+    rounded = fma(x, 1 / LN2, _ROUNDER)
+    k, scale = rounded - _ROUNDER, as_floats(as_words(rounded) << 52)
+    r = fma(k, -_LN2_REMAINDER, fma(k, -LN2, x))
+    excess = r * polynomial(r, EXP)
+    return fma(excess, scale, scale), fma(excess, scale, scale - 1.0)
+
+
+@inline
+def exp_moderate(x: Floats) -> Floats:
+    """For x <= 708. Below -708 it stays at exp(-708)."""
+    return exp_pair(x)[0]
+
+
+@inline
+def expm1(x: Floats) -> Floats:
+    """For x <= 708."""
+    return exp_pair(x)[1]
+
+
+@inline
+def sin_pi(x: Floats) -> Floats:
+    """sin(pi x), for 0 <= x <= 1."""
+    x = minimum(x, 1.0 - x)
+    return x * polynomial(x * x, SINE)
+
+
+@inline
+def exp(x: Floats) -> Floats:
+    """For any x but NaN, with gradual underflow and overflow to infinity."""
+    bounded = minimum(maximum(x, -746.0), 710.0)
+    rounded = fma(bounded, 1 / LN2, _ROUNDER)
+    k = rounded - _ROUNDER
+    r = fma(k, -_LN2_REMAINDER, fma(k, -LN2, bounded))
+    # 2^k is applied in two halves, since it may not be a normal float itself.
+    half = fma(k, 0.5, _ROUNDER)
+    other = (k - (half - _ROUNDER)) + _ROUNDER
+    scaled = fma(r, polynomial(r, EXP), 1.0) * as_floats(as_words(half) << 52)
+    return scaled * as_floats(as_words(other) << 52)
+
+
+@inline
+def to_words(x: Floats) -> Words:
+    """Whole floats from 0 to 2^53 as integers. AVX2 has no instruction for it."""
+    low = minimum(x, _TWO_52)
+    return (as_words(low + _TWO_52) - _TWO_52_BITS) + (as_words(x - low + _TWO_52) - _TWO_52_BITS)
+
+
+@inline
+def add_exactly(total: Floats, lost: Floats, term: Floats) -> tuple[Floats, Floats]:
+    """Add to `total`, and its rounding error to `lost` (Knuth's two-sum). Scalars work too."""
+    added = total + term
+    return added, lost + ((total - (added - (added - total))) + (term - (added - total)))

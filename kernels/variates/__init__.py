@@ -1,0 +1,1 @@
+"""Random words, and the univariate draws made of them."""

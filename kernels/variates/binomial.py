@@ -1,0 +1,213 @@
+"""Binomial variates with their own n <= 2^53 and p <= 1/2 in every lane.
+
+Small means use inversion, and the rest BTRS (Hörmann 1993, "The generation of binomial random
+variates"). Every lane makes one attempt; the failures are packed together and try again.
+"""
+
+import numpy as np
+
+from ..compiler.memory import Tile, gather, part, read, read_index, scatter, write
+from ..compiler.options import inline, subroutine
+from ..compiler.vectors import (
+    LANES,
+    Floats,
+    Mask,
+    any_lane,
+    as_floats,
+    as_words,
+    floats,
+    floor,
+    fma,
+    minimum,
+    sqrt,
+    where,
+    words,
+)
+from ..maths.elementary import SIGN_BIT, exp_moderate, log, log1p
+from ..maths.special import gamma_remainder
+from .bits import ATTEMPT, BINOMIAL_RETRY, Stream, uniform, words_at
+from .queues import enqueue, entries
+
+# BTRS is valid from a mean of 10. Inversion costs more with the mean, and is faster up to this one.
+INVERSION_BELOW = 20.0
+# Under that mean, a count past these 96 steps has probability below 1e-30. Only rounding in the running
+# sum can lead to it, and then the lane tries again.
+_RECIPROCALS = 1 / np.arange(1, 97)
+SMALL_N = 2 * INVERSION_BELOW
+FAILED = -1.0
+WORK_ROWS = 7
+
+
+@inline
+def _small_power(base: Floats, exponent: Floats) -> Floats:
+    """For whole exponents below 64, by squaring. It is three times as fast as exp and log."""
+    bits, result = as_words(exponent + 2.0**52), floats(1.0)
+    for bit in range(6):
+        result = where((bits << (63 - bit)) >= SIGN_BIT, result * base, result)
+        base *= base
+    return result
+
+
+@inline
+def _invert(n: Floats, p: Floats, u: Floats, small_n: bool) -> Floats:
+    """Add the probabilities of 0, 1, 2, ... until they pass u. Needs n p < 700."""
+    odds = p / (1.0 - p)
+    growth = fma(n, odds, odds)
+    mass = _small_power(1.0 - p, n) if small_n else exp_moderate(n * log1p(-p))
+    rest = mass - u
+    count = words(0)
+    for group in range(len(_RECIPROCALS) // 4):
+        for step in range(4):
+            count += as_words(rest) >> 63
+            mass *= fma(growth, read(_RECIPROCALS, 4 * group + step), -odds)
+            rest += mass
+        if not any_lane(rest < 0.0):
+            break
+    k = as_floats(count | as_words(2.0**52)) - 2.0**52
+    return where((rest < 0.0) | (k > n), FAILED, k)
+
+
+@inline
+def hat(n: Floats, p: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """BTRS's constants a and b, the standard deviation, and the mode."""
+    spread = sqrt(n * p * (1.0 - p))
+    b = fma(spread, 2.53, 1.15)
+    return fma(b, 0.0248, fma(p, 0.01, -0.0873)), b, spread, floor(fma(n, p, p))
+
+
+@inline
+def propose(n: Floats, p: Floats, u: Floats) -> Floats:
+    """The proposal, as an offset from the mode so that no fraction is lost at large n."""
+    a, b, _, mode = hat(n, p)
+    return floor(fma(2.0 * a / (0.5 - abs(u - 0.5)) + b, u - 0.5, fma(n, p, -mode) + 0.5))
+
+
+@inline
+def hat_height(n: Floats, p: Floats, u: Floats) -> Floats:
+    """The hat over the proposal, as a multiple of the mode's probability."""
+    a, b, spread, _ = hat(n, p)
+    square = (0.5 - abs(u - 0.5)) * (0.5 - abs(u - 0.5))
+    return fma(b, 2.83, 5.1) * spread * square / (b * fma(b, square, a))
+
+
+@inline
+def surely_accepts(n: Floats, p: Floats, u: Floats, v: Floats) -> Mask:
+    """BTRS's squeeze. It takes half of all proposals at a mean of 20, and 79% at large ones."""
+    return (abs(u - 0.5) <= 0.43) & ((0.92 - v) * hat(n, p)[1] >= 4.2)
+
+
+@inline
+def log_ratio_bounds(n: Floats, p: Floats, mode: Floats, offset: Floats) -> tuple[Floats, Floats]:
+    """An estimate of log(pmf(mode + offset) / pmf(mode)), and a bound on its error.
+
+    The ratio is a product of |offset| terms odds (n + 1 - i) / i. Pair the terms at i = c - j and
+    c + j about their centre c. What remains of each pair is log(1 - y), for y = (j / c)^2 and
+    likewise for n + 1 - c; that is -y, to within y^2 / (2 (1 - y)).
+    """
+    centre = fma(offset, 0.5, mode + 0.5)
+    mirror = fma(offset, -0.5, (n - mode) + 0.5)
+    square = offset * offset
+    inverse = 1.0 / (centre * mirror * (1.0 - p))
+    over_centre, over_mirror = mirror * (1.0 - p) * inverse, centre * (1.0 - p) * inverse
+    curvature = (over_centre - over_mirror) * (over_centre + over_mirror)
+    estimate = offset * fma(
+        fma(square, 1 / 24, -1 / 24), curvature, log(p * mirror * mirror * inverse)
+    )
+    least = minimum(centre, mirror) * minimum(centre, mirror)
+    error = abs(offset) * square * square / (320.0 * least * fma(square, -0.25, least))
+    return estimate, error
+
+
+@subroutine
+def log_ratio(n: Floats, p: Floats, mode: Floats, offset: Floats) -> Floats:
+    """The same ratio exactly, with Stirling's leading terms cancelled by hand for the sake of huge n."""
+    total = offset * log(p * ((n - mode) - offset + 1.0) / ((1.0 - p) * (mode + offset + 1.0)))
+    a, step = mode + 1.0, offset
+    for _ in range(2):  # the factorials of the successes, then of the failures
+        total += gamma_remainder(a, log(a)) - gamma_remainder(a + step, log(a + step))
+        total -= a * log1p(step / a)
+        a, step = (n - mode) + 1.0, -offset
+    return total
+
+
+@inline
+def _btrs(n: Floats, p: Floats, u: Floats, v: Floats) -> Floats:
+    """One whole attempt of transformed rejection. Needs n p >= 10."""
+    mode, offset = hat(n, p)[3], propose(n, p, u)
+    inside = (offset >= -mode) & (offset <= n - mode)
+    offset = where(inside, offset, 0.0)
+    height = log(v * hat_height(n, p, u))
+    bound, error = log_ratio_bounds(n, p, mode, offset)
+    close = abs(height - bound) <= error
+    if any_lane(close):
+        bound = where(close, log_ratio(n, p, mode, offset), bound)
+    return where(inside & (height <= bound), mode + offset, FAILED)
+
+
+@subroutine
+def _attempt(
+    trials: Tile, chances: Tile, bits: Tile, strips: int, thorough: bool, counts: Tile
+) -> None:
+    """Fill `counts`, with `FAILED` for a rejection or, unless `thorough`, outside BTRS's squeeze."""
+    small_n = bits.rows == 1
+    for s in range(strips):
+        n, p, u = trials[s], abs(chances[s]), uniform(as_words(bits[s]))
+        count = floats(0.0)
+        # P(0) >= 1 - n p. The margin covers rounding, so skipping never changes a result.
+        if any_lane((n * p < INVERSION_BELOW) & (u > (1.0 - 1e-13) - n * p)):
+            count = _invert(where(n * p < INVERSION_BELOW, n, 0.0), p, u, small_n)
+        if not small_n and any_lane(n * p >= INVERSION_BELOW):
+            v = uniform(as_words(bits[1, s]))
+            if thorough:
+                large = _btrs(
+                    where(n * p < INVERSION_BELOW, 1e6, n),
+                    where(n * p < INVERSION_BELOW, 0.5, p),
+                    u,
+                    v,
+                )
+            else:
+                large = where(surely_accepts(n, p, u, v), hat(n, p)[3] + propose(n, p, u), FAILED)
+            count = where(n * p < INVERSION_BELOW, count, large)
+        counts[s] = count
+
+
+@subroutine
+def fill_binomials(
+    stream: Stream, index: int, trials: Tile, chances: Tile, bits: Tile, work: Tile, counts: Tile
+) -> None:
+    """Fill one row of counts, for p = |chances|. `index` names this row's retries in the stream.
+
+    `bits` has two rows of words, or one if every n is below `SMALL_N`.
+    """
+    _attempt(trials, chances, bits, counts.strips, False, counts)
+    queue, length = part(work, 0, 2), 0
+    for s in range(counts.strips):
+        length = enqueue(queue, length, counts[s] < 0.0, s * LANES)
+    n, p, result, fresh = part(work, 2, 1), part(work, 3, 1), part(work, 4, 1), part(work, 5, 2)
+    attempt = 0  # the first one is the thorough test of the same words
+    while length:
+        strips = (length + LANES - 1) // LANES
+        for s in range(strips):
+            lanes = entries(queue, length, s * LANES)
+            n[s], p[s] = gather(trials, lanes, 0), gather(chances, lanes, 0)
+            if attempt:
+                fresh[0, s], fresh[1, s] = words_at(
+                    stream, lanes, words(BINOMIAL_RETRY + index + attempt)
+                )
+            else:
+                for row in range(bits.rows):
+                    fresh[row, s] = gather(part(bits, row, 1), lanes, 0)
+        _attempt(n, p, part(fresh, 0, bits.rows), strips, True, result)
+        for s in range(strips):
+            scatter(counts, entries(queue, length, s * LANES), result[s])
+        length = _keep_failures(queue, length, result)
+        attempt += ATTEMPT
+
+
+@inline
+def _keep_failures(queue: Tile, length: int, result: Tile) -> int:
+    kept = 0
+    for i in range(length):
+        write(queue, kept, read_index(queue, i))
+        kept += read(result, i) < 0.0
+    return kept

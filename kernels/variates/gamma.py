@@ -1,0 +1,115 @@
+"""Gamma variates (Marsaglia and Tsang 2000, "A simple method for generating gamma variables").
+
+Their method needs a shape of 1 or more. For a smaller shape a, these passes draw Gamma(a + 1),
+and the caller multiplies it by U^(1/a), in logs, since that factor underflows easily.
+"""
+
+from ..blocks import Block, pick, spare_rows, varies
+from ..compiler.memory import Tile, gather, part, scatter
+from ..compiler.options import Matrix, inline, subroutine
+from ..compiler.vectors import (
+    LANES,
+    Floats,
+    Mask,
+    any_lane,
+    as_words,
+    floats,
+    fma,
+    lane_numbers,
+    minimum,
+    sqrt,
+    where,
+    words,
+)
+from ..maths.elementary import log, log1p
+from ..maths.special import normal_quantile
+from .bits import ATTEMPT, GAMMA_RETRY, POWERS, Stream, uniform, words_at
+from .queues import ROW_SHIFT, enqueue, places
+
+
+@inline
+def surely_accepts(x: Floats, t: Floats, u: Floats) -> Mask:
+    """A squeeze without logs that decides 98% of proposals at shape 2, and more above.
+
+    The log of the acceptance ratio is -3d times the integral of s^3 / (1 + s) from 0 to t, which
+    is at most t^4 / (4 min(1, 1 + t)). With exp(h) >= 1 + h and 9 d t^2 = x^2, this test follows.
+    """
+    product = x * t
+    return (1.0 - u) * minimum(t + 1.0, 1.0) * 12.0 > product * product
+
+
+@inline
+def accepts(d: Floats, t: Floats, u: Floats) -> Mask:
+    """The exact test of the proposal d (1 + t)^3, for t = x / sqrt(9d) and a normal x."""
+    cubic = t * fma(t, fma(t, 1 / 3, -0.5), 1.0)
+    return (t > -1.0) & (log(u) < 3.0 * d * (log1p(t) - cubic))
+
+
+@inline
+def _proposal(d: Floats, t: Floats) -> Floats:
+    root = t + 1.0
+    return d * root * (root * root)
+
+
+@subroutine
+def to_gammas(
+    stream: Stream,
+    block: Block,
+    shapes: Matrix,
+    first: int,
+    normals: Tile,
+    bits: Tile,
+    queue: Tile,
+    gammas: Tile,
+) -> None:
+    """Fill row k of `gammas`, for the shape in column ``first + k``, from normals and words."""
+    varying, length = varies(shapes, block), 0
+    d = c = floats(0.0)
+    for k in range(gammas.rows):
+        for s in range(gammas.strips):
+            if varying or s == 0:
+                shape = pick(shapes, block, first + k, s)
+                d = shape + where(shape < 1.0, 2 / 3, -1 / 3)
+                c = (1 / 3) / sqrt(d)
+            x = normals[k, s]
+            done = surely_accepts(x, c * x, uniform(as_words(bits[k, s])))
+            gammas[k, s] = where(done, _proposal(d, c * x), d)
+            length = enqueue(queue, length, ~done, (k << ROW_SHIFT) + s * LANES)
+    _settle(stream, first, normals, bits, queue, length, gammas)
+
+
+@subroutine
+def _settle(
+    stream: Stream, first: int, normals: Tile, bits: Tile, queue: Tile, length: int, gammas: Tile
+) -> None:
+    """Test the queued proposals exactly, and redraw until each passes. `gammas` holds their d."""
+    for vector in range((length + LANES - 1) // LANES):
+        row, lanes, offsets = places(queue, length, vector * LANES, gammas)
+        d = gather(gammas, offsets, 0)
+        c = (1 / 3) / sqrt(d)
+        t, u = c * gather(normals, offsets, 0), uniform(as_words(gather(bits, offsets, 0)))
+        slots = row + (GAMMA_RETRY + first)
+        while True:
+            rejected = ~accepts(d, t, u)
+            if not any_lane(rejected):
+                break
+            # Inversion gives a normal without a rejection loop of its own inside this one.
+            normal_word, uniform_word = words_at(stream, lanes, slots)
+            t = where(rejected, c * normal_quantile(uniform(normal_word)), t)
+            u = where(rejected, uniform(uniform_word), u)
+            slots += ATTEMPT
+        scatter(gammas, offsets, _proposal(d, t))
+
+
+@inline
+def gamma_row(stream: Stream, block: Block, shape: Matrix, z: Tile, first: int) -> Tile:
+    """A gamma for each draw, from the normal in row `first` of z and the word after it."""
+    normals, bits, gammas = part(z, first, 1), part(z, first + 1, 1), part(z, first + 2, 1)
+    to_gammas(stream, block, shape, 0, normals, bits, spare_rows(block), gammas)
+    return gammas
+
+
+@subroutine
+def log_power_base(stream: Stream, s: int) -> Floats:
+    """log(U) for the factor U^(1/a) that such a gamma needs if its shape a is below 1."""
+    return log(uniform(words_at(stream, lane_numbers() + s * LANES, words(POWERS))[0]))

@@ -1,0 +1,203 @@
+"""Turning what users hold into clean arrays, or into an error that names the cause."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..kernels.laws.simplex import LARGEST, MAX_TRIALS, SMALLEST
+
+Array = NDArray[np.float64]
+IndexArray = NDArray[np.int64]
+Shape = tuple[int, ...]
+_FEW = 32  # values, up to which Python checks them faster than a call of NumPy
+
+
+def numbers(name: str, value: Any) -> NDArray[Any]:
+    """`value` as an array of real numbers, in the dtype that it came in."""
+    if type(value) is not np.ndarray:
+        if hasattr(value, "mask") and np.ma.is_masked(value):
+            raise ValueError(f"{name} has masked entries; fill or drop them first")
+        if hasattr(value, "tocsr"):
+            raise TypeError(
+                f"{name} must be dense; call .toarray(), or use GMRF for a sparse precision"
+            )
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if value.dtype.kind in "fiub":
+        return value
+    if value.dtype.kind != "O":
+        raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
+    for item in value.flat:
+        if not hasattr(item, "__float__") or isinstance(item, str | bytes | complex):
+            raise TypeError(f"{name} must hold real numbers, not {item!r}")
+    try:
+        unboxed = np.array(value.tolist())  # integers stay exact, also beyond 2^53
+        return unboxed if unboxed.dtype.kind in "iu" else value.astype(np.float64)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers that fit in float64: {error}") from None
+
+
+def require(holds: Any, name: str, rule: str, values: NDArray[Any]) -> None:
+    """Raise for the first entry of `values` at which `holds` is false."""
+    # count_nonzero takes a quarter of the time of all() on the small arrays of a Gibbs step.
+    if np.count_nonzero(holds) < values.size:
+        index = first_index(~np.asarray(holds))
+        raise ValueError(
+            f"{name} must {rule}, but {entry(name, index)} is {values[index].item()!r}"
+        )
+
+
+def first_index(mask: NDArray[np.bool_]) -> Shape:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def entry(name: str, index: Shape) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def floats(name: str, value: ArrayLike) -> Array:
+    """A private, C-contiguous float64 copy."""
+    return numbers(name, value).astype(np.float64, "C")
+
+
+def finite(name: str, value: ArrayLike) -> Array:
+    array = floats(name, value)
+    if array.size > _FEW or not math.isfinite(sum(array.ravel().tolist())):
+        require(np.isfinite(array), name, "be finite", array)
+    return array
+
+
+def require_vectors(name: str, shape: Shape) -> None:
+    if not shape or shape[-1] == 0:
+        raise ValueError(f"{name} must be a vector with at least one entry, but has shape {shape}")
+
+
+def vectors(name: str, value: ArrayLike, dim: int | None = None, source: str = "") -> Array:
+    """Finite vectors along the last axis, of the length `dim` that `source` sets."""
+    array = finite(name, value)
+    require_vectors(name, array.shape)
+    if dim is not None and array.shape[-1] != dim:
+        raise ValueError(
+            f"{name} must have {dim} entries on its last axis to match {source}, but has shape {array.shape}"
+        )
+    return array
+
+
+def square(name: str, shape: Shape) -> None:
+    if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
+        raise ValueError(
+            f"{name} must be a square matrix with at least one row, but has shape {shape}"
+        )
+
+
+def scalar(name: str, value: Any) -> float:
+    array = finite(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be a single number, but has shape {array.shape}")
+    return float(array)
+
+
+def degrees_of_freedom(value: ArrayLike) -> Array:
+    if type(value) in (int, float) and SMALLEST <= value <= LARGEST:  # type: ignore[operator]
+        return np.array(value, np.float64)
+    df = floats("df", value)
+    require(df >= SMALLEST, "df", f"be positive (at least {SMALLEST})", df)
+    return df
+
+
+def whole_numbers(name: str, value: ArrayLike) -> Array:
+    """Counts from 0 to 2^53, as floats."""
+    if type(value) is int and 0 <= value <= MAX_TRIALS:
+        return np.array(float(value))
+    array = numbers(name, value)
+    if array.dtype.kind in "fb":
+        array = array.astype(np.float64)
+        require(array == np.floor(array), name, "be a whole number", array)
+    require((array >= 0) & (array <= MAX_TRIALS), name, "lie between 0 and 2**53", array)
+    return array.astype(np.float64, order="C")
+
+
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def unbatched(shape: Shape, name: str) -> None:
+    if shape:
+        raise ValueError(f"{name} takes one set of parameters, not a batch of shape {shape}")
+
+
+def whole_number(name: str, value: Any, least: int = 0) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, but is {number}")
+    return number
+
+
+def shape_of(size: Any) -> Shape:
+    if size is None:
+        return ()
+    if type(size) is int and size >= 0:
+        return (size,)
+    if not np.iterable(size):
+        return (whole_number("size", size),)
+    return tuple(whole_number("each entry of size", length) for length in size)
+
+
+def components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
+    """The components that `idx` chooses, in its order, and the others, in theirs."""
+    given = np.atleast_1d(numbers("idx", idx))
+    if given.dtype == bool and given.shape == (dim,):
+        given = np.flatnonzero(given)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise TypeError(f"idx must list integers, or be a mask of {dim} booleans, not {idx!r}")
+    require((given >= -dim) & (given < dim), "idx", f"name components below {dim}", given)
+    chosen = given.astype(np.int64) % dim
+    uses = np.bincount(chosen, minlength=dim)
+    if uses.max() > 1:
+        raise ValueError(
+            f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times"
+        )
+    return chosen, np.flatnonzero(uses == 0)
+
+
+def kept_components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
+    """`components` for a marginal."""
+    kept, others = components(idx, dim)
+    if not kept.size:
+        raise ValueError("idx must name at least one component")
+    return kept, others
+
+
+def observation(
+    idx: ArrayLike, values: ArrayLike, dim: int
+) -> tuple[IndexArray, IndexArray, Array]:
+    """The observed components, the free ones, and the values, for a conditional."""
+    observed, free = components(idx, dim)
+    if not free.size:
+        raise ValueError(f"idx must leave a component free, but names all {dim}")
+    array = np.atleast_1d(finite("values", values))
+    if array.shape[-1] != observed.size:
+        raise ValueError(
+            f"values must have {observed.size} entries to match idx, but has shape {array.shape}"
+        )
+    return observed, free, array
+
+
+def batch_shape(**shapes: Shape) -> Shape:
+    """Broadcast the leading axes of the named parameters."""
+    if not any(shapes.values()):
+        return ()
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"batch shapes must broadcast together, but are {listed}") from None

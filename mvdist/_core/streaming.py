@@ -1,0 +1,77 @@
+"""One long stream of draws, in chunks that are made on demand."""
+
+import math
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import checks, driver
+from .checks import Shape
+
+
+class Chunks:
+    """The draws of ``law.sample(size)``, `chunk` at a time. Each pass over it gives the same."""
+
+    def __init__(self, law: Any, size: int, chunk: int, rng: Any) -> None:
+        size, chunk = checks.whole_number("size", size), checks.whole_number("chunk", chunk, 1)
+        driver.require_countable(size, math.prod(law.batch_shape))
+        self._law, self._starts, self._seed = law, range(0, size, chunk), driver.fix_seed(rng)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        for start in self._starts:
+            count = min(self._starts.step, self._starts.stop - start)
+            yield self._law.sample(count, rng=self._seed, start=start)
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    law: Any
+    seed: driver.FixedSeed
+    size: Shape
+
+
+def _block(source: _Source, block_info: Any = None) -> NDArray[Any]:
+    law, seed, size = source.law, source.seed, source.size
+    box = block_info[None]["array-location"]
+    lows, lengths = [low for low, _ in box], [high - low for low, high in box]
+    draws = np.empty((*lengths[: len(size)], *law.batch_shape, law.dim), law._dtype)
+    # From the last axis of `size` that the block cuts, its draws are consecutive in the stream.
+    cut = max((axis for axis in range(len(size)) if lengths[axis] < size[axis]), default=0)
+    for outer in np.ndindex(*lengths[:cut]) if draws.size else ():
+        corner = [low + i for low, i in zip(lows, outer, strict=False)] + lows[cut : len(size)]
+        start = int(np.ravel_multi_index(corner, size)) if size else 0
+        # Dask runs a task on each core already.
+        law.sample(lengths[cut : len(size)], rng=seed, out=draws[outer], start=start, threads=1)
+    within_a_draw: Any = (..., *(slice(*ends) for ends in box[len(size) :]))
+    return draws[within_a_draw]
+
+
+def to_dask(law: Any, size: Any, rng: Any, chunks: Any) -> Any:
+    try:
+        import dask.array
+    except ImportError as error:
+        raise ImportError('to_dask needs Dask: install mvdist with its "dask" extra') from error
+
+    size = checks.shape_of(size)
+    driver.require_countable(math.prod(size), math.prod(law.batch_shape))
+    shape = (*size, *law.batch_shape, law.dim)
+    if not isinstance(chunks, dict):
+        given = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks,) * len(size)
+        chunks = given + (-1,) * (len(shape) - len(given))
+    layout = dask.array.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=law._dtype)
+    name = f"mvdist-{uuid.uuid4().hex}"
+    # As a task of its own, the law reaches each worker once.
+    source = dask.delayed(
+        _Source(law, driver.fix_seed(rng), size), name=f"{name}-law", traverse=False
+    )
+    meta = np.empty((0,) * len(shape), law._dtype)
+    return dask.array.map_blocks(
+        _block, source, name=name, chunks=layout, dtype=law._dtype, meta=meta
+    )

@@ -1,0 +1,1 @@
+"""Factored matrices, as laws hold them."""

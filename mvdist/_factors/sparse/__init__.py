@@ -1,0 +1,1 @@
+"""Sparse precisions, with their constraints."""

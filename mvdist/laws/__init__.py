@@ -1,0 +1,1 @@
+"""The laws. Import them from `mvdist`."""

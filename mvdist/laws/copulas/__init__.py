@@ -1,0 +1,1 @@
+"""Copulas, and joint laws made of them."""
