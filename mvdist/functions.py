@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import checks
+from ._core import selection
 from ._core.checks import Array, IndexArray
 from ._core.law import Size
 from .laws.counts import DirichletMultinomial, Multinomial
@@ -47,7 +47,7 @@ def mvn_conditional(
     """
     law = MultivariateNormal(mean, cov)
     given = law.conditional(idx, values)
-    return checks.components(idx, law.dim)[1], given.mean, given.cov
+    return selection.components(idx, law.dim, law.labels)[1], given.mean, given.cov
 
 
 def mvt_rng(

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _direct
-from ._core import checks
+from ._core import checks, labelling
+from ._core.driver import at_once
 from ._core.law import Size
-from ._factors.dense import DenseFactor
+from ._factors.dense import as_factor
+from .kernels import once
 from .laws.counts import Multinomial, sample_of_shape
 from .laws.dirichlet import Dirichlet
 from .laws.elliptical import MultivariateNormal
+
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class Generator(np.random.Generator):
@@ -36,30 +39,31 @@ class Generator(np.random.Generator):
     ) -> NDArray[np.float64]:
         """Draws from `MultivariateNormal`. All three methods give the same ones.
 
-        Negative eigenvalues of `cov` count as zero down to `-tol`, or `-tol` times the largest
-        variance if that is below 1. Beyond that the law does not exist, so ``check_valid="warn"``
-        raises as ``"raise"`` does, while ``"ignore"`` sets them all to zero.
+        `tol` is the absolute error in `cov` that counts as rounding, beside the relative ones that
+        every law allows. Beyond those the law does not exist, so ``check_valid="warn"`` raises as
+        ``"raise"`` does, while ``"ignore"`` takes the nearest covariance.
         """
         checks.one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
         checks.one_of("method", method, ("svd", "eigh", "cholesky"))
-        if (draws := _direct.normal(self.bit_generator, size, mean, cov)) is not None:
+        draws = at_once(once.normal, self.bit_generator, size, _FLOAT64, mean, mean, cov)
+        if draws is not None:
             return draws
-        factor = DenseFactor.from_noisy_covariance(
-            "cov", cov, np.inf if check_valid == "ignore" else tol
-        )
-        return MultivariateNormal._from_factor(mean, factor).sample(size, rng=self)
+        _, (mean, cov) = labelling.match({"mean": mean, "cov": cov}, "cov")
+        if check_valid == "ignore" or tol == np.inf:
+            tol = np.inf
+        elif type(tol) is not float or tol != tol:
+            tol = checks.scalar("tol", tol)
+        return MultivariateNormal(mean, as_factor("cov", cov, tol)).sample(size, rng=self)
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> NDArray[np.int64]:  # type: ignore[override]
         """Draws from `Multinomial`, of shape ``size + (K,)``, to which `n` and `pvals` broadcast."""
-        if (draws := _direct.multinomial(self.bit_generator, size, n, pvals)) is not None:
-            return draws
-        return sample_of_shape(Multinomial(n, pvals), size, self)
+        draws = at_once(once.multinomial, self.bit_generator, size, _INT64, pvals, n, pvals)
+        return sample_of_shape(Multinomial(n, pvals), size, self) if draws is None else draws
 
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> NDArray[np.float64]:  # type: ignore[override]
         """Draws from `Dirichlet`."""
-        if (draws := _direct.dirichlet(self.bit_generator, size, alpha)) is not None:
-            return draws
-        return Dirichlet(alpha).sample(size, rng=self)
+        draws = at_once(once.dirichlet, self.bit_generator, size, _FLOAT64, alpha, alpha)
+        return Dirichlet(alpha).sample(size, rng=self) if draws is None else draws
 
 
 def default_rng(seed: Any = None) -> Generator:

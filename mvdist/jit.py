@@ -1,9 +1,10 @@
-"""Single draws that can be called inside ``@njit``, with new parameters every time.
+"""Single draws and densities that can be called inside ``@njit``.
 
 `rng` is a NumPy Generator, and each function returns what its law's ``sample(rng=rng)`` would.
-Parameters are one vector or matrix each. Bad ones raise the law's own error. That, and a singular
-covariance, go through Python and are slow. Like Numba's own Generator methods, these take no lock:
-give each thread a generator of its own. Numba loses any exception raised in a `prange` loop.
+Parameters are one vector or matrix each. Bad ones raise the law's own error; in a `prange` loop,
+where Numba would lose that, their draw alone is NaN, or -1 for counts. Those, a singular covariance
+and a rounded p go through Python, and are slow. Like Numba's own Generator methods, these take no
+lock: give each thread a generator of its own.
 
 Examples
 --------
@@ -19,17 +20,20 @@ Examples
 (2,)
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
-from numba import njit, objmode
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import overload
+from numpy.typing import NDArray
 
+from ._core import checks
 from ._core.checks import Array, IndexArray
-from .kernels import direct
-from .kernels.compiler.options import compiled, numba_type
+from ._core.law import Discrete, Law
+from .kernels import once
+from .kernels.compiler.njit import attempt, in_parallel_region, refuse_masked
 from .kernels.laws.simplex import MAX_TRIALS
 from .laws.counts import DirichletMultinomial, Multinomial
 from .laws.dirichlet import Dirichlet
@@ -39,137 +43,175 @@ from .laws.skew_normal import MultivariateSkewNormal
 __all__ = [
     "dirichlet",
     "dirichlet_multinomial",
+    "logpdf",
     "multinomial",
     "multivariate_normal",
     "multivariate_normal_canonical",
     "multivariate_normal_cholesky",
     "multivariate_skew_normal",
     "multivariate_t",
+    "sample",
 ]
 Generator = np.random.Generator
-_LAWS: list[Callable[..., Any]] = []
+# Compiled code can hold a number, and still be cached, but not a class.
+_LAWS: tuple[Callable[..., Law], ...] = (
+    MultivariateNormal, MultivariateNormal.from_cholesky, MultivariateNormal.from_canonical,
+    MultivariateT, MultivariateSkewNormal, Multinomial, Dirichlet, DirichletMultinomial,
+)  # fmt: skip
+_NORMAL, _CHOLESKY, _CANONICAL, _T, _SKEW, _MULTINOMIAL, _DIRICHLET, _COMPOUND = range(len(_LAWS))
 
 
-@intrinsic
-def _source(_: Any, bit_generator: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        fields = cgutils.create_struct_proxy(bit_generator)(context, builder, args[0])
-        return cgutils.pack_array(builder, [fields.state, fields.fnptr_next_uint64])
+def _fill_in_python(out: NDArray[Any], call: Callable[[], Any]) -> None:
+    try:
+        out[:] = call()
+    except (ValueError, TypeError):
+        if not in_parallel_region(sys._getframe(1)):
+            raise
+        out[:] = np.nan if out.dtype == np.float64 else -1
 
-    return numba_type(direct.Source)(bit_generator), generate
+
+def _draw_in_python(
+    law: int, rng: Generator, out: NDArray[Any], parameters: tuple[Any, ...]
+) -> None:
+    def draw() -> NDArray[Any]:
+        built = _LAWS[law](*parameters)
+        checks.unbatched(built.batch_shape, "mvdist.jit")
+        return built.sample(rng=rng)
+
+    _fill_in_python(out, draw)
 
 
-@njit
+@numba.njit
+def _through_law(law: int, rng: Generator, out: NDArray[Any], parameters: tuple[Any, ...]) -> None:
+    with numba.objmode():
+        _draw_in_python(law, rng, out, parameters)
+
+
+@numba.njit
 def _clean(values: Any) -> Array:
+    refuse_masked(values)
     return np.ascontiguousarray(np.asarray(values, np.float64))
 
 
-@njit
-def _trials(n: Any) -> int:
-    """n as an integer, or -1 for the law to refuse it."""
-    return np.int64(n) if 0 <= n <= MAX_TRIALS and n == np.int64(n) else -1  # type: ignore[return-value]
+@numba.njit
+def _trials(n: Any) -> Any:
+    """n as an integer, or -1 for the kernel to refuse it."""
+    return np.int64(n) if 0 <= n <= MAX_TRIALS and n == np.int64(n) else -1
 
 
-def _draw_in_python(law: int, rng: Generator, out: Any, parameters: tuple[Any, ...]) -> None:
-    _LAWS[law](*parameters).sample(rng=rng, out=out)
-
-
-def _sampler(
-    kernel: Any, work_size: Callable[[int], int], dtype: type, law: Callable[..., Any]
-) -> Any:
-    """A compiled function of (rng, dim, the kernel's parameters, the law's) that returns one draw."""
-    number = len(_LAWS)  # compiled code can hold a number, and still be cached, but not a class
-    _LAWS.append(law)
-
-    @njit
-    def through_law(rng: Generator, out: Any, parameters: tuple[Any, ...]) -> None:
-        index = number
-        with objmode():
-            _draw_in_python(index, rng, out, parameters)
-
-    def draw(rng: Generator, dim: int, prepared: tuple[Any, ...], given: tuple[Any, ...]):  # type: ignore[no-untyped-def]
-        out: Any = np.empty((1, dim), dtype)
-        if not kernel(_source(rng.bit_generator), np.empty(work_size(dim)), out, *prepared):
-            through_law(rng, out[0], given)
-        return out[0]
-
-    @overload(draw, strict=False)
-    def _(rng, dim, prepared, given):  # type: ignore[no-untyped-def]
-        compiled(kernel)  # from the disk cache, when a user's function first needs it
-        return draw
-
-    return draw
-
-
-_normal = _sampler(direct.normal, direct.elliptical_work, np.float64, MultivariateNormal)
-_cholesky = _sampler(
-    direct.normal_cholesky, direct.elliptical_work, np.float64, MultivariateNormal.from_cholesky
-)
-_canonical = _sampler(
-    direct.normal_canonical, direct.elliptical_work, np.float64, MultivariateNormal.from_canonical
-)
-_student = _sampler(direct.student, direct.elliptical_work, np.float64, MultivariateT)
-_skew_normal = _sampler(
-    direct.skew_normal, direct.elliptical_work, np.float64, MultivariateSkewNormal
-)
-_multinomial = _sampler(direct.multinomial, direct.simplex_work, np.int64, Multinomial)
-_dirichlet = _sampler(direct.proportions, direct.simplex_work, np.float64, Dirichlet)
-_compound = _sampler(
-    direct.dirichlet_multinomial, direct.simplex_work, np.int64, DirichletMultinomial
-)
-
-
-@njit
+@numba.njit
 def multivariate_normal(rng: Generator, mean: Array, cov: Array) -> Array:
     """One draw from ``MultivariateNormal(mean, cov)``."""
-    parameters = _clean(mean), _clean(cov)
-    return _normal(rng, len(mean), parameters, parameters)
+    out, given = np.empty(len(mean)), (_clean(mean), _clean(cov))
+    if not attempt(once.normal, rng.bit_generator, out, *given):
+        _through_law(_NORMAL, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def multivariate_normal_cholesky(rng: Generator, mean: Array, factor: Array) -> Array:
     """One draw from ``MultivariateNormal.from_cholesky(mean, factor)``."""
-    parameters = _clean(mean), _clean(factor)
-    return _cholesky(rng, len(mean), parameters, parameters)
+    out, given = np.empty(len(mean)), (_clean(mean), _clean(factor))
+    if not attempt(once.normal_cholesky, rng.bit_generator, out, *given):
+        _through_law(_CHOLESKY, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def multivariate_normal_canonical(rng: Generator, b: Array, precision: Array) -> Array:
-    """One draw from ``MultivariateNormal.from_canonical(b, precision)``: a Gibbs step."""
-    parameters = _clean(b), _clean(precision)
-    return _canonical(rng, len(b), parameters, parameters)
+    """One draw from ``MultivariateNormal.from_canonical(b, precision)``."""
+    out, given = np.empty(len(b)), (_clean(b), _clean(precision))
+    if not attempt(once.normal_canonical, rng.bit_generator, out, *given):
+        _through_law(_CANONICAL, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def multivariate_t(rng: Generator, loc: Array, shape: Array, df: float) -> Array:
     """One draw from ``MultivariateT(loc, shape, df)``."""
-    parameters = _clean(loc), _clean(shape), np.float64(df)
-    return _student(rng, len(loc), parameters, parameters)
+    out, given = np.empty(len(loc)), (_clean(loc), _clean(shape), np.float64(df))
+    if not attempt(once.student, rng.bit_generator, out, *given):
+        _through_law(_T, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def multivariate_skew_normal(rng: Generator, loc: Array, scale: Array, alpha: Array) -> Array:
     """One draw from ``MultivariateSkewNormal(loc, scale, alpha)``."""
-    parameters = _clean(loc), _clean(scale), _clean(alpha)
-    return _skew_normal(rng, len(loc), parameters, parameters)
+    out, given = np.empty(len(loc)), (_clean(loc), _clean(scale), _clean(alpha))
+    if not attempt(once.skew_normal, rng.bit_generator, out, *given):
+        _through_law(_SKEW, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def multinomial(rng: Generator, n: int, p: Array) -> IndexArray:
     """One draw from ``Multinomial(n, p)``."""
-    weights = _clean(p)
-    return _multinomial(rng, len(p), (_trials(n), weights), (n, weights))
+    out, given = np.empty(len(p), np.int64), (n, _clean(p))
+    if not attempt(once.multinomial, rng.bit_generator, out, _trials(n), given[1]):
+        _through_law(_MULTINOMIAL, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def dirichlet(rng: Generator, alpha: Array) -> Array:
     """One draw from ``Dirichlet(alpha)``."""
-    parameters = (_clean(alpha),)
-    return _dirichlet(rng, len(alpha), parameters, parameters)
+    out, given = np.empty(len(alpha)), (_clean(alpha),)
+    if not attempt(once.dirichlet, rng.bit_generator, out, *given):
+        _through_law(_DIRICHLET, rng, out, given)
+    return out
 
 
-@njit
+@numba.njit
 def dirichlet_multinomial(rng: Generator, n: int, alpha: Array) -> IndexArray:
     """One draw from ``DirichletMultinomial(n, alpha)``."""
-    weights = _clean(alpha)
-    return _compound(rng, len(alpha), (_trials(n), weights), (n, weights))
+    out, given = np.empty(len(alpha), np.int64), (n, _clean(alpha))
+    if not attempt(once.dirichlet_multinomial, rng.bit_generator, out, _trials(n), given[1]):
+        _through_law(_COMPOUND, rng, out, given)
+    return out
+
+
+def sample(rng: Generator, law: Law) -> NDArray[Any]:
+    """One draw from a built law, which is an argument of the compiled function.
+
+    Any law without a batch will do, except `Joint`. Nothing is checked or factored again.
+    """
+    return law.sample(rng=rng)
+
+
+def logpdf(law: Any, x: Array) -> float:
+    """The log-density of a built law at one point, or for counts the log-probability; see `sample`."""
+    return float(law.logpmf(x) if isinstance(law, Discrete) else law.logpdf(x))
+
+
+def _sample(rng: Any, law: Any) -> NDArray[Any]:
+    out = np.empty(law.dim, law.dtype)
+    attempt(once.built, rng.bit_generator, out, law.sampler)
+    return out
+
+
+def _evaluate_in_python(law: Law, x: Array, out: Array) -> None:
+    _fill_in_python(out, lambda: logpdf(law, x))
+
+
+@numba.njit
+def _explain_density(law: Any, x: Array, out: Array) -> None:
+    with numba.objmode():
+        _evaluate_in_python(law, x, out)
+
+
+def _logpdf(law: Any, x: Array) -> float:
+    out, point = np.empty(1), _clean(x)
+    if not attempt(once.log_density_at, out, law.density, point, law.dim):
+        _explain_density(law, point, out)
+    return out[0]
+
+
+@overload(sample, strict=False)
+def _type_sample(rng: Any, law: Any) -> Any:
+    return _sample
+
+
+@overload(logpdf, strict=False)
+def _type_logpdf(law: Any, x: Any) -> Any:
+    return _logpdf

@@ -94,3 +94,19 @@ def student_tail(log1p_q, df):
         sorted([0, min(a, 1), 2, 50, mp.inf]),
     )
     return mp.exp(-a * start) * integral / (2 * a * mp.beta(a, 0.5))
+
+
+def log_pair_density(name, theta, u, v):
+    """An Archimedean copula's, in two dimensions, at the caller's precision."""
+    if name == "ClaytonCopula":
+        return mp.log(
+            (1 + theta) * (u * v) ** (-1 - theta) * (u**-theta + v**-theta - 1) ** (-2 - 1 / theta)
+        )
+    if name == "FrankCopula":
+        below = mp.expm1(-theta) + mp.expm1(-theta * u) * mp.expm1(-theta * v)
+        return mp.log(-theta * mp.expm1(-theta) / below**2) - theta * (u + v)
+    x, y = -mp.log(u), -mp.log(v)
+    norm = (x**theta + y**theta) ** (1 / theta)
+    return (
+        x + y - norm + mp.log((x * y) ** (theta - 1) * norm ** (1 - 2 * theta) * (norm + theta - 1))
+    )

@@ -7,22 +7,23 @@ import sys
 import textwrap
 
 import numpy as np
-from numba import njit
 
+from mvdist.kernels.compiler.build import compiled
+from mvdist.kernels.compiler.functions import kernel
+from mvdist.kernels.compiler.hints import Matrix, OutVector
 from mvdist.kernels.compiler.memory import load, store
-from mvdist.kernels.compiler.vectors import LANES
+from mvdist.kernels.compiler.types import LANES
 
 
 @functools.cache
 def _mapper(function):
-    @njit
-    def run(table, out):
+    def run(table: Matrix, out: OutVector):
         size = table.shape[1]
         for i in range(0, size, LANES):
             a, b = load(table, i), load(table, size + i)
             store(out, i, function(a, b, load(table, 2 * size + i), load(table, 3 * size + i)))
 
-    return run
+    return compiled(kernel(run))
 
 
 def lanewise(function, *arrays):

@@ -1,22 +1,29 @@
 import numpy as np
 import pytest
-from numba import njit
 
-from mvdist.kernels.compiler.memory import read_index, tile_of
-from mvdist.kernels.compiler.vectors import LANES, lane, words
+from mvdist.kernels.compiler.arena import Arena, allocate
+from mvdist.kernels.compiler.build import compiled
+from mvdist.kernels.compiler.functions import kernel
+from mvdist.kernels.compiler.hints import OutRows
+from mvdist.kernels.compiler.memory import read, store, tile_at, write
+from mvdist.kernels.compiler.types import LANES
+from mvdist.kernels.compiler.vectors import words
 from mvdist.kernels.variates.bits import Stream, fill_words, philox
 
 from support import run_script
 
 
-@njit
-def philox_block(low, high, key):
+@kernel
+def philox_block(low: int, high: int, key: int, out: OutRows):
     first, second = philox(words(low), words(high), key)
-    return lane(first, 0), lane(second, LANES - 1)
+    store(out, 0, first)
+    store(out, LANES, second)
 
 
 def block(low, high, key):
-    return philox_block(*np.array([low, high, key], np.uint64).view(np.int64))
+    out = np.empty((2, LANES), np.uint64)
+    compiled(philox_block)(*np.array([low, high, key], np.uint64).view(np.int64), out)
+    return int(out[0, 0]), int(out[1, -1])
 
 
 def halves(text):
@@ -34,16 +41,18 @@ def test_philox_known_answers(counter, key, answer):
     assert block(*halves(counter), *halves(key)) == halves(answer)
 
 
-@njit
-def words_of_lane(scratch, number):
-    tile = tile_of(scratch)
+@kernel
+def words_of_lane(arena: Arena, number: int, out: OutRows):
+    tile = tile_at(allocate(arena, out.size * 2 * LANES), out.size, 2)
     fill_words(Stream(77, 1000, 5, 1, 0), 0, tile)
-    return [read_index(tile, k * tile.strips * LANES + number) for k in range(tile.rows)]
+    for k in range(out.size):
+        write(out, k, read(tile, k * 2 * LANES + number))
 
 
 def test_runs_are_numpys_sfc64_from_philox_states():
     row = 5 + LANES + 3
-    found = np.array(words_of_lane(np.empty((67 + 1, 2, LANES)), LANES + 3)).view(np.uint64)
+    found = np.empty(67, np.uint64)
+    compiled(words_of_lane)(LANES + 3, found)
     reference = np.random.SFC64()
     state = reference.state
     state["state"]["state"] = np.array(block(row, 1000, 77) + block(row, 1002, 77), np.uint64)
@@ -56,27 +65,21 @@ def test_no_counter_is_used_twice(tmp_path):
     """Compiles the kernels afresh around a Philox that logs its counters."""
     script = """
         import numpy as np
-        from numba import carray, njit, types
-        from numba.extending import intrinsic
         import mvdist as M
+        from mvdist.kernels.compiler.functions import subroutine
+        from mvdist.kernels.compiler.memory import store, tile_at
+        from mvdist.kernels.compiler.python import fetch_and_add
+        from mvdist.kernels.compiler.types import LANES
         from mvdist.kernels.variates import bits
-        from mvdist.kernels.compiler.vectors import LANES
-        from mvdist.kernels.compiler.memory import store
 
         log = np.zeros(1 << 23, np.int64)
-        address, size, philox = log.ctypes.data, log.size, bits.philox
+        address, philox = log.ctypes.data, bits.philox
 
-        @intrinsic
-        def pointer(_, at):
-            kind = types.CPointer(types.int64)
-            return kind(types.int64), lambda c, b, s, a: b.inttoptr(a[0], c.get_value_type(kind))
-
-        @njit(_nrt=True)
+        @subroutine
         def logging_philox(low, high, key):
-            shared = carray(pointer(address), size)
-            store(shared, 1 + shared[0], low)
-            store(shared, 1 + shared[0] + LANES, high)
-            shared[0] += 2 * LANES
+            entry = tile_at(address + 8 + 8 * fetch_and_add(address, 2 * LANES), 2, 1)
+            store(entry, 0, low)
+            store(entry, LANES, high)
             return philox(low, high, key)
 
         bits.philox = logging_philox
@@ -96,4 +99,4 @@ def test_no_counter_is_used_twice(tmp_path):
             assert len(np.unique(slots >> 36 & 7)) >= least_purposes
         print("checked")
     """
-    assert run_script(script, NUMBA_CACHE_DIR=tmp_path) == "checked"
+    assert run_script(script, NUMBA_CACHE_DIR=tmp_path, XDG_CACHE_HOME=tmp_path) == "checked"

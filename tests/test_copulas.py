@@ -1,5 +1,10 @@
 """Copulas and `Joint`. Their samplers are rows of the table of cases."""
 
+import copy
+import pickle
+
+import joblib
+import mpmath as mp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import mvdist as M
-from mvdist.kernels.compiler.options import inline
+from mvdist.kernels.compiler.functions import inline
 from mvdist.kernels.maths import student
 from mvdist.laws.copulas import student as _student
 
@@ -247,7 +252,7 @@ def test_far_corners():
         [M.FrankCopula(theta).cdf([1e-150] * 2) for theta in (1e-25, -1e-25)], 1e-300, rtol=1e-10
     )
     law = M.Joint(M.GaussianCopula(CORR), [stats.expon(), stats.norm()])
-    assert law.pdf([[0, 0], [1, 100]]).tolist() == [0, 0]
+    assert law.logpdf([0, 0]) == -np.inf
     if hasattr(stats, "Binomial"):
         with pytest.raises(TypeError, match=r"margins\[1\] must be continuous"):
             M.Joint(M.GumbelCopula(2), [stats.Normal(), stats.Binomial(n=5, p=0.3)]).logpdf([0, 1])
@@ -262,3 +267,100 @@ def test_a_margin_whose_cdf_returns_its_input_leaves_the_points_alone():
     expected, before = copula.logpdf(x), x.copy()
     assert_close_logs(M.Joint(copula, [Uniform(), Uniform()]).logpdf(x), expected)
     assert_array_equal(x, before)
+
+
+def test_margins_survive_copies_and_workers():
+    normal = stats.Normal(mu=100, sigma=15)
+    margins = [
+        normal,
+        stats.exp(stats.Normal(mu=2, sigma=0.1)),
+        stats.Mixture([normal, 2 * normal]),
+    ]
+    law, u = M.Joint(M.FrankCopula(2, 3), margins), M.FrankCopula(2, 3).sample(5, rng=1)
+    expected = np.transpose(
+        [margin.icdf(column) for margin, column in zip(margins, u.T, strict=True)]
+    )
+    assert_allclose(copy.deepcopy(law).sample(5, rng=1), expected)
+    returned = joblib.Parallel(2)([joblib.delayed(copy.deepcopy)(law)])[0]
+    assert_allclose(returned.sample(5, rng=1), expected)
+    plain = pickle.loads(pickle.dumps(M.Joint(M.FrankCopula(2), [normal] * 2)))
+    assert plain.mean.tolist() == [100, 100]
+
+
+def test_a_margin_that_a_copy_would_change_is_refused():
+    class Forgetful:
+        shift = 0
+
+        def __getstate__(self):
+            return {}
+
+        def ppf(self, u):
+            return u + self.shift
+
+    margin = Forgetful()
+    margin.shift = 5
+    with pytest.raises(TypeError, match="survive copying"):
+        M.Joint(M.FrankCopula(2), [margin] * 2)
+
+
+def test_a_joint_density_on_the_edge_is_its_limit():
+    for copula, expected in (
+        (M.ClaytonCopula(0), -1),
+        (M.GaussianCopula(np.eye(2)), -1),
+        (M.FrankCopula(3), M.FrankCopula(3).logpdf([1e-200, -np.expm1(-1)]) - 1),
+        (M.GumbelCopula(2), -np.inf),
+    ):
+        assert_close_logs(M.Joint(copula, [stats.expon()] * 2).logpdf([0, 1]), expected)
+    corner = M.Joint(M.ClaytonCopula(2), [stats.uniform()] * 2).logpdf([1, 0.5])
+    assert_close_logs(corner, np.log(3 * 0.5**2))
+
+
+@pytest.mark.parametrize("margin", [stats.norm(), stats.Normal()])
+@pytest.mark.parametrize("x", [[40, 20], [-1e3, 39], [37.5, -38.3], [1e6, 1e6]])
+def test_normal_margins_beyond_underflow(margin, x):
+    corr = correlation(2, 0.6)
+    found = M.Joint(M.GaussianCopula(corr), [margin] * 2).logpdf(x)
+    assert_close_logs(found, M.MultivariateNormal([0, 0], corr).logpdf(x))
+
+
+@pytest.mark.parametrize("make", [M.ClaytonCopula, M.GumbelCopula, M.FrankCopula])
+@pytest.mark.parametrize("x", [[750, 1], [-800, 2], [900, 901], [-760, -760.5]])
+def test_archimedean_joints_beyond_underflow(make, x):
+    with mp.workdps(2000):
+        u = [1 / (1 + mp.exp(-a)) for a in x]
+        expected = exact.log_pair_density(make.__name__, mp.mpf(2), *u) + sum(
+            mp.log(a * (1 - a)) for a in u
+        )
+    assert_close_logs(M.Joint(make(2), [stats.logistic()] * 2).logpdf(x), expected)
+
+
+def test_margins_without_tails_in_logs():
+    law = M.Joint(M.StudentCopula(CORR, 300), [stats.t(300)] * 2)
+    x = [[1e4, 3e3], [-500, 1]]
+    assert_close_logs(law.logpdf(x), M.MultivariateT([0, 0], CORR, 300).logpdf(x))
+    assert_close_logs(M.Joint(M.ClaytonCopula(0), [stats.gamma(1)] * 2).logpdf([750, 1]), -751)
+
+
+@pytest.mark.parametrize("theta", [-0.7, -0.9, -0.99, -1 + 1e-9])
+def test_the_negative_clayton_has_a_density_at_its_own_draws(theta):
+    law = M.ClaytonCopula(theta)
+    u = law.sample(1_000_000, rng=1)
+    assert np.isfinite(law.logpdf(u)).all()
+    with mp.workdps(60):
+        expected = [
+            exact.log_pair_density("ClaytonCopula", mp.mpf(theta), *map(mp.mpf, row))
+            for row in u[:40]
+        ]
+    assert_allclose(law.logpdf(u[:40]), np.array(expected, float), rtol=1e-8, atol=1e-8)
+
+
+def test_the_negative_clayton_within_rounding_of_its_edge():
+    found = M.ClaytonCopula(-0.9).logpdf([0.7284097767964076, 0.21253809957159656])
+    assert found == pytest.approx(34.1783916, 1e-7)
+
+
+@pytest.mark.parametrize("law", [M.GumbelCopula(1 + 1e-13, 20_000), M.FrankCopula(1e-12, 20_000)])
+def test_a_density_in_very_many_dimensions(law):
+    assert abs(law.logpdf(law.sample(rng=1))) < 1e-4  # it is all but independent
+    with pytest.raises(ValueError, match="at most 50,000"):
+        type(law)(2, 10**6).logpdf(np.full(10**6, 0.5))

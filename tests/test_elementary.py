@@ -4,7 +4,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from mvdist.kernels.compiler.options import inline
+from mvdist.kernels.compiler.functions import inline
 from mvdist.kernels.maths import elementary, special
 
 from support import lanewise

@@ -1,16 +1,12 @@
-"""The Generator, `stats` and `jit`."""
+"""The Generator, and that every interface draws the same."""
 
-import contextlib
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 import scipy.stats
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvdist as M
@@ -71,10 +67,8 @@ def test_numpys_shapes_and_dtypes(name, parameters, size):
     else:
         found = getattr(M.default_rng(0), name)(*parameters, size)
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-        assert_array_equal(
-            found.sum(axis=-1) * (name == "multinomial"),
-            expected.sum(axis=-1) * (name == "multinomial"),
-        )
+        if name != "multivariate_normal":
+            assert_allclose(found.sum(axis=-1), expected.sum(axis=-1))
 
 
 def test_the_generator_stays_ours():
@@ -97,7 +91,7 @@ def test_threads_may_share_the_generator():
 
 
 def test_check_valid_and_tol():
-    rng, nearly = M.default_rng(0), [[1, 1.0001], [1.0001, 1]]
+    rng, nearly = M.default_rng(0), [[1, 1.0005], [1.0005, 1]]
     for cov in (INDEFINITE * 1e-10, nearly, [[2, 1], [0.1, 1]]):
         for check_valid in ("warn", "raise"):
             with pytest.raises(ValueError, match="cov must be"):
@@ -120,141 +114,6 @@ def test_check_valid_and_tol():
     assert x[1] == pytest.approx(2 * x[0])
 
 
-def test_stats_seeds():
-    def draw(**options):
-        return stats.multivariate_normal.rvs(MEAN, COV, **options)
-
-    np.random.seed(3)  # noqa: NPY002
-    first = draw()
-    assert (draw() != first).all()
-    assert_array_equal(
-        [draw(random_state=3), draw(random_state=np.random.RandomState(3))], [first] * 2
-    )
-    frozen = stats.multivariate_normal(MEAN, COV, seed=3)
-    assert_array_equal(copy.deepcopy(frozen).rvs(), first)
-    assert (frozen.rvs() != frozen.rvs()).all()
-
-
-@pytest.mark.parametrize("size", [None, 1, 3, (2, 1)])
-@pytest.mark.parametrize(
-    ("name", "parameters"),
-    [
-        ("multivariate_normal", ()),
-        ("multivariate_normal", (MEAN, 2)),
-        ("multivariate_normal", (MEAN, [1, 2, 3])),
-        ("multivariate_normal", (None, COV)),
-        ("multivariate_t", (0.5, 2, 3)),
-        ("multivariate_t", (MEAN, COV, 3)),
-        ("multivariate_normal", (1, scipy.stats.Covariance.from_diagonal([1, 2]))),
-        ("multivariate_normal", (None, scipy.stats.Covariance.from_precision([[2.0]]))),
-    ],
-)
-def test_scipys_shapes_and_densities(name, parameters, size):
-    ours, theirs = (getattr(module, name)(*parameters) for module in (stats, scipy.stats))
-    if size is None and name == "multivariate_t":
-        return  # SciPy fails here
-    x = theirs.rvs(size, random_state=0)
-    assert ours.rvs(size).shape == x.shape
-    assert_allclose(ours.logpdf(x), theirs.logpdf(x), strict=True)
-    assert ours.entropy() == pytest.approx(theirs.entropy())
-
-
-def test_stats_is_right_where_scipy_is_not():
-    wide = np.diag([1e-6, 1e6])
-    assert stats.multivariate_normal.logpdf([2e-3, -500], cov=wide) == pytest.approx(
-        -3.96287706640935
-    )
-    assert stats.multivariate_normal.entropy(cov=wide) == pytest.approx(1 + np.log(2 * np.pi))
-    assert stats.multivariate_t([0, 0], RIDGE, 3, allow_singular=True).pdf([1, 0]) == 0
-    assert stats.multivariate_t.logpdf([0.3, -1], [0, 0], df=1e17) == pytest.approx(
-        -2.38287706640935
-    )
-    for call in (
-        lambda: stats.multinomial.rvs(3, [0.1, 0.2, 0.3]),
-        lambda: stats.multinomial.rvs(2.7, P),
-        lambda: stats.multivariate_normal(cov=[[2, 1], [0.1, 1]]),
-    ):
-        with pytest.raises(ValueError, match="must"):
-            call()
-
-
-@numba.njit
-def one_of_each(rng, mean, cov, lower, df, n, p):
-    return (
-        jit.multivariate_normal(rng, mean, cov),
-        jit.multivariate_normal_cholesky(rng, mean, lower),
-        jit.multivariate_normal_canonical(rng, mean, cov),
-        jit.multivariate_t(rng, mean, cov, df),
-        jit.multivariate_skew_normal(rng, mean, cov, 3 * mean),
-        jit.multinomial(rng, n, p),
-        jit.dirichlet(rng, 9 * p),
-        jit.dirichlet_multinomial(rng, n, 9 * p),
-    )
-
-
-@given(
-    dim=st.integers(1, 70),
-    df=st.sampled_from([0.4, 5.0, np.inf]),
-    n=st.integers(0, 300) | st.just(2**53),
-    seed=st.integers(0, 999),
-)
-def test_jit_draws_what_the_laws_do(dim, df, n, seed):
-    mean, cov, p = np.sin(np.arange(dim)), covariance(dim, seed), shares(dim, seed)
-    lower, normal = -np.linalg.cholesky(cov), M.MultivariateNormal
-    laws = (
-        normal(mean, cov),
-        normal.from_cholesky(mean, lower),
-        normal.from_canonical(mean, cov),
-        M.MultivariateT(mean, cov, df),
-        M.MultivariateSkewNormal(mean, cov, 3 * mean),
-        M.Multinomial(n, p),
-        M.Dirichlet(9 * p),
-        M.DirichletMultinomial(n, 9 * p),
-    )
-    rng = np.random.default_rng(seed)
-    for found, law in zip(
-        one_of_each(np.random.default_rng(seed), mean, cov, lower, df, n, p), laws, strict=True
-    ):
-        assert_allclose(found, law.sample(rng=rng), rtol=1e-9, atol=1e-300, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("position", "value", "message"),
-    [
-        (0, np.array([0, np.nan, 0]), r"mean\[1\] is nan"),
-        (0, np.zeros(2), "mean must have 3 entries"),
-        (1, -COV, "positive semi-definite"),
-        (1, np.ones((3, 2)), "square"),
-        (1, np.ones((3, 3)), "precision is singular"),
-        (2, COV, "lower triangular"),
-        (3, 0.0, "df must be positive"),
-        (4, -1, "n is -1"),
-        (5, P / 2, "sums to 0.5"),
-        (5, np.zeros(0), "at least one entry"),
-    ],
-)
-def test_jit_raises_the_laws_errors(position, value, message):
-    arguments = [MEAN, COV, np.linalg.cholesky(COV), 5.0, 9, P]
-    arguments[position] = value
-    with pytest.raises(ValueError, match=message):
-        one_of_each(np.random.default_rng(0), *arguments)
-
-
-def test_jit_takes_arrays_as_they_come():
-    @numba.njit(nogil=True)
-    def draws(rng, cov, n):
-        return jit.multivariate_normal(rng, (0, 0), cov[::2, ::2]), jit.multinomial(
-            rng, n, [0.5, 0.5]
-        )
-
-    spaced = np.kron(RIDGE, np.ones((2, 2))).astype(np.int32)
-    x, counts = draws(M.default_rng(1), spaced, 20.0)
-    assert_array_equal(x, M.mvn_rng([0, 0], RIDGE, rng=1))
-    assert counts.sum() == 20
-    with pytest.raises(ValueError, match=r"n is 2\.7"):
-        draws(M.default_rng(1), spaced, 2.7)
-
-
 def test_a_gaussian_process_posterior_samples_as_in_numpy():
     grid, seen = np.linspace(0, 1, 41), [4, 16, 24]
     prior = np.exp(-(np.subtract.outer(grid, grid) ** 2) / 0.02)
@@ -267,25 +126,3 @@ def test_a_gaussian_process_posterior_samples_as_in_numpy():
         M.default_rng(1).multivariate_normal(
             [0] * 3, scipy.linalg.block_diag(1e6, 1e-6 * INDEFINITE)
         )
-
-
-def test_frozen_laws_keep_their_own_parameters():
-    alpha = np.array([1.0, 2])
-    frozen = stats.dirichlet(alpha)
-    alpha *= 5
-    assert frozen.entropy() == scipy.stats.dirichlet.entropy([1, 2])
-    narrow = stats.multivariate_normal(
-        [0, 0], scipy.stats.Covariance.from_cholesky([[1, 0], [1, 1e-9]])
-    )
-    narrow.mean = [1, 1]
-    assert narrow.logpdf([1, 1]) == pytest.approx(-np.log(2e-9 * np.pi))
-    wide = stats.multivariate_t.entropy(shape=np.diag([1e-6, 1e6]), df=3)
-    assert wide == pytest.approx(scipy.stats.multivariate_t.entropy(shape=np.eye(2), df=3))
-
-
-def test_a_short_p_has_no_probabilities():
-    """It is refused, or from SciPy 1.18 on it gives NaN as there."""
-    with contextlib.suppress(ValueError):
-        assert np.isnan(stats.multinomial.pmf([1, 1, 1], 3, [0.1, 0.2, 0.3]))
-    with pytest.raises(ValueError, match=r"sums to 0\.6"):
-        stats.multinomial(3, [0.1, 0.2, 0.3])

@@ -11,8 +11,7 @@ from scipy import linalg, sparse, stats
 
 import mvdist as M
 from mvdist._core import memory
-from mvdist._factors.sparse import analysis
-from mvdist._factors.sparse import cholesky as _sparse
+from mvdist._factors.sparse import analysis, cholesky
 from mvdist.graphs import from_edges
 
 import fit
@@ -89,14 +88,14 @@ def test_random_patterns(nodes, degree, seed):
 
 def test_the_factor_is_chosen_from_the_matrix_and_stays_small():
     strip = M.CAR(shuffled(M.grid_adjacency(5, 4000, sparse=True)), 1, 0.9)._field
-    assert isinstance(strip.factor, _sparse.BandFactor)
+    assert isinstance(strip.factor, cholesky.BandFactor)
     assert strip.structure.width <= 7
     tracemalloc.start()
     square = M.ICAR(shuffled(M.grid_adjacency(200, 200, sparse=True)), scale=True)
     square.conditional([7], [0.5]).logpdf(square.sample(rng=1)[1:])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert isinstance(square._field.factor, _sparse.SupernodalFactor)
+    assert isinstance(square._field.factor, cholesky.SupernodalFactor)
     assert peak < 150e6  # a band would take 64 MB a factor, and the covariance 12.8 GB
 
 
@@ -109,7 +108,6 @@ def test_a_large_star_has_no_fill():
 def test_work_cut_into_pieces_gives_the_same_bits(monkeypatch):
     whole = M.GMRF(PRECISIONS["cube"])
     expected = whole.sample(9, rng=1), whole.var
-    monkeypatch.setattr(_sparse, "_PIECE_FLOPS", 1e4)
     monkeypatch.setattr(analysis, "_PIECE_ENTRIES", 10)
     pieces = M.GMRF(PRECISIONS["cube"])
     assert_array_equal(pieces.sample(9, rng=1), expected[0])
@@ -336,3 +334,71 @@ def test_nodes_pinned_at_zero_are_on_the_support():
     x = law.sample(1000, rng=1)
     assert np.isfinite(law.logpdf(x)).all()
     assert all(np.isfinite(law.conditional([0], row[:1]).logpdf(row[1:])) for row in x[:9])
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-15, 1e-12, 1e-8, 1e-7, 1e-5, 1e-2, -1e-9])
+@pytest.mark.parametrize("graph", [M.grid_adjacency(5, 5, sparse=True), irregular(45)])
+def test_a_nearly_intrinsic_update(graph, jitter):
+    prior, nodes = M.ICAR(graph), graph.shape[0]
+    own = linalg.null_space(prior.precision.toarray(), 1e-12).T
+    precision = prior.precision + sparse.diags_array(jitter * np.linspace(1, 2, nodes))
+    b = np.random.default_rng(0).standard_normal(nodes) + 1000 * (np.diff(graph.indptr) > 0)
+    law = prior.update(precision, b=b)
+    assert_is_normal(law, *restricted(precision.toarray(), b, own, np.zeros(len(own))))
+    assert law.logpdf(law.mean + 1e-3) == law.logpdf(np.ones(nodes)) == -np.inf
+
+
+def test_a_nearly_intrinsic_field_under_a_users_constraint():
+    precision = M.car_precision(M.grid_adjacency(5, 5), 1, 1) + 1e-12 * np.eye(25)
+    b, ones = np.random.default_rng(0).standard_normal(25) + 1000, np.ones((1, 25))
+    law = M.GMRF.from_canonical(b, precision).constrain(ones, 0)
+    assert_allclose(law.mean, restricted(precision, b, ones, [0])[0], atol=1e-8)
+    assert law.logpdf(ones[0]) == -np.inf
+
+
+def test_an_icar_returns_from_any_update():
+    graph = irregular(45, weighted=True)
+    prior, b = M.ICAR(graph), np.sin(np.arange(45))
+    own, precision = linalg.null_space(prior.precision.toarray(), 1e-12).T, prior.precision
+    linked = M.car_precision(graph + ring(45), 1, 1)
+    for other in (precision + sparse.eye_array(45), precision.astype(np.float32), linked):
+        law = prior.update(other, b=b)
+        assert_is_normal(
+            law, *restricted(other.toarray().astype(float), b, own, np.zeros(len(own)))
+        )
+        assert_array_equal(prior.update(other).update(precision).sample(rng=1), prior.sample(rng=1))
+
+
+def test_an_update_without_b_keeps_the_mean_from_before_the_constraints():
+    prior, b, ones = M.ICAR(ring(6)), np.arange(6.0), np.ones((1, 6))
+    first, second = (prior.precision.toarray() + np.diag(d) for d in (b + 1, b[::-1]))
+    centre = np.linalg.solve(first, b)
+    assert_is_normal(
+        prior.update(first, b=b).update(second), *restricted(second, second @ centre, ones, [0])
+    )
+
+
+def test_many_components_take_linear_memory():
+    prior = M.ICAR(from_edges(np.arange(0, 4000, 2), np.arange(1, 4000, 2)))
+
+    def step():
+        law = prior.update(prior.precision + sparse.eye_array(4000), b=np.arange(4000) % 2)
+        given = law.conditional(np.arange(0, 2000, 2), np.ones(1000))
+        return law.mean, law.var, given.var, given.logpdf(given.sample(rng=1))
+
+    step()
+    tracemalloc.start()
+    mean, variances, left, log_density = step()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6  # one dense row for each component would take 64 MB
+    assert_allclose([abs(mean), variances], 1 / 6)
+    assert_allclose(left, np.repeat([0, 1 / 6], [1000, 2000]))
+    assert np.isfinite(log_density)
+
+
+@pytest.mark.parametrize("s", [1, 1e11, 1e100])
+def test_constraints_in_very_unequal_units(s):
+    law = M.GMRF(np.diag([1, s**-2, s**-2]))
+    assert_allclose(law.constrain([1, 1 / s, 1 / s], 0).conditional([0], [0]).var / s**2, 0.5)
+    assert_allclose(law.constrain([[1, 1 / s, 0], [1, 0, 1 / s]], 0).var / [1, s**2, s**2], 1 / 3)

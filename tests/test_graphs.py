@@ -112,6 +112,7 @@ def test_inla_files(tmp_path, text):
             "line 6: the file ends, in record 6 of the 99,999,999,999,999",
         ),
         ("4" + FILE[1:], "line 6: a record for node 5 follows"),
+        ("2\n1 1 2\n2 1 1\n3 1 4\n4 1 3", "line 4: a record for node 3 follows"),
         (FILE.replace("4 1 3", "4 1 x"), "line 5: 'x' is not a whole number"),
         (FILE.replace("4 1 3", "4 1 2.5"), "line 5: '2.5' is not"),
         (FILE.replace("4 1 3", "4 1 9"), "line 5: node 4 lists node 9, but nodes run from 1 to 5"),
@@ -125,3 +126,12 @@ def test_inla_files(tmp_path, text):
 def test_bad_inla_files(tmp_path, text, message):
     with pytest.raises(ValueError, match=f"map.graph, {message}"):
         read(tmp_path, text)
+
+
+def test_inlas_binary_files(tmp_path):
+    path = tmp_path / "graph.dat"
+    np.array([-1, *FILE.split()], "<i4").tofile(path)
+    assert_array_equal(read_inla(path).toarray(), KITE)
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(ValueError, match="byte 68: the file ends, in record 4"):
+        read_inla(path)

@@ -1,3 +1,4 @@
+import libpysal
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
@@ -129,3 +130,28 @@ def test_the_wrong_law_is_refused_before_a_figure_is_made(picture, law, message)
     with pytest.raises((TypeError, ValueError), match=message):
         picture(law)
     assert not plt.get_fignums()
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_map_is_never_drawn_as_a_lattice():
+    counties = libpysal.io.open(libpysal.examples.get_path("sids2.gal")).read()
+    for law in (M.ICAR(counties), M.GMRF(np.eye(36) + 1)):
+        with pytest.raises(ValueError, match="no lattice.*geopandas"):
+            plot.field(law)
+
+
+@pytest.mark.parametrize("n", [30_000, 30_000_000])
+def test_a_bins_mark_is_its_exact_mass(n):
+    ax = plot.marginal(M.DirichletMultinomial(n, [0.3] + [0.1] * 1999), size=2000)
+    edges = ax.patches[0].get_data().edges
+    each = stats.betabinom(n, 0.3, 199.9).pmf(np.arange(np.ceil(edges[0]), edges[-1]))
+    assert_allclose(
+        ax.lines[0].get_ydata(), each.reshape(len(edges) - 1, -1).mean(axis=1), rtol=1e-5
+    )
+    assert ax.get_ylabel() == "probability per value"
+
+
+def test_whole_draws_do_not_make_a_law_discrete():
+    assert plot.marginal(M.MultivariateNormal([2.0**52], [[1e4]])).get_ylabel() == "density"

@@ -1,6 +1,7 @@
 """Seeds, threads, forks, Ctrl-C and memory."""
 
 import os
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,8 +9,7 @@ import numpy as np
 import pytest
 
 import mvdist as M
-from mvdist._core import driver
-from mvdist._core import threads as _threads
+from mvdist._core import driver, threads
 
 from cases import CASES
 from support import run_script
@@ -32,7 +32,7 @@ def test_every_form_of_seed():
 @pytest.mark.parametrize("kind", [np.random.PCG64, np.random.MT19937])
 def test_a_call_takes_128_bits_whatever_its_size(kind):
     first, second, third = np.random.Generator(kind(1)).integers(2**64, size=3, dtype=np.uint64)
-    assert driver.take_seed(kind(1)).tolist() == [first, second]
+    assert np.array(driver.fix_seed(kind(1)).words).astype(np.uint64).tolist() == [first, second]
     for size in (0, 1, 100_000):
         rng = np.random.Generator(kind(1))
         LAW.sample(size, rng=rng)
@@ -41,10 +41,7 @@ def test_a_call_takes_128_bits_whatever_its_size(kind):
 
 def test_every_bit_of_the_seed_counts():
     words = [[0, 0]] + [[1 << bit, 0][::order] for bit in range(64) for order in (1, -1)]
-    assert (
-        len({LAW.sample(rng=driver.FixedSeed(np.array(pair, np.uint64)))[0] for pair in words})
-        == 129
-    )
+    assert len({LAW.sample(rng=driver.FixedSeed(tuple(pair)))[0] for pair in words}) == 129
 
 
 def test_start_far_along_the_stream():
@@ -67,22 +64,28 @@ def test_threads_that_share_a_generator_repeat_nothing():
 
 
 def test_an_error_on_a_helper_thread_reaches_the_caller():
-    def work(pieces):
-        return any(1 / (piece - 40) > 9 for piece in pieces)
+    caller, started = threading.get_ident(), threading.Event()
+
+    def work(team):
+        if threading.get_ident() == caller:
+            assert started.wait(30)
+        else:
+            started.set()
+            raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        _threads.share(work, range(100), 3)
+        threads.share(work, 2)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_forked_children_use_threads_and_draw_differently():
     script = """
-        import multiprocessing, threading, mvdist as M
+        import multiprocessing, mvdist as M
         law = M.MultivariateNormal([0, 0], [[1, 0], [0, 1]])
         parent = law.sample(10**6, rng=1, threads=2)
         def child(queue):
             same = (law.sample(10**6, rng=1, threads=2) == parent).all()
-            queue.put((same and threading.active_count() > 1, law.sample()[0]))
+            queue.put((same and M._core.threads._helpers > 0, law.sample()[0]))
         context = multiprocessing.get_context("fork")
         queue = context.SimpleQueue()
         for _ in range(2):
@@ -103,8 +106,8 @@ def test_draws_while_the_interpreter_exits():
     assert run_script(script) == "True"
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_leaves_most_of_a_long_call_undone(threads):
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_leaves_most_of_a_long_call_undone(count):
     script = f"""
         import _thread, signal, threading, time, numpy as np, mvdist as M
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
@@ -117,7 +120,7 @@ def test_ctrl_c_leaves_most_of_a_long_call_undone(threads):
             _thread.interrupt_main()
         threading.Thread(target=interrupt_once_started).start()
         try:
-            law.sample(len(out), out=out, threads={threads})
+            law.sample(len(out), out=out, threads={count})
         except KeyboardInterrupt:
             done = out[::1000].any(axis=1).mean()
             time.sleep(0.1)

@@ -3,13 +3,15 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from numba import njit
 from scipy import stats
 
 import mvdist as M
+from mvdist.kernels.compiler.build import compiled
+from mvdist.kernels.compiler.functions import inline, kernel
+from mvdist.kernels.compiler.hints import OutVector
 from mvdist.kernels.compiler.memory import load, store
-from mvdist.kernels.compiler.options import inline
-from mvdist.kernels.compiler.vectors import LANES, as_words, lane_numbers, sqrt, where, words
+from mvdist.kernels.compiler.types import LANES
+from mvdist.kernels.compiler.vectors import as_words, lane_numbers, sqrt, where, words
 from mvdist.kernels.maths.coefficients import ZIGGURAT
 from mvdist.kernels.variates import binomial, gamma, normal
 from mvdist.kernels.variates.bits import Stream, uniform
@@ -106,13 +108,19 @@ def test_ziggurat_layers_have_equal_areas():
     assert max(abs(area / base - 1) for area in areas) < 1e-11
 
 
-@njit
+@kernel
+def resolve_in_place(x: OutVector):
+    for i in range(0, len(x), LANES):
+        store(
+            x,
+            i,
+            normal.resolve(Stream(1, 2, i, 1, 0), lane_numbers(), words(0), as_words(load(x, i))),
+        )
+
+
 def resolved(bits):
-    out = np.empty(len(bits))
-    for i in range(0, len(bits), LANES):
-        word = as_words(load(bits, i))
-        store(out, i, normal.resolve(Stream(1, 2, i, 1, 0), lane_numbers(), words(0), word))
-    return out
+    compiled(resolve_in_place)(bits.view(float))
+    return bits.view(float)
 
 
 def test_the_normal_tail_is_exact():

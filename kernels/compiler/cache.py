@@ -1,42 +1,77 @@
-"""Numba's disk cache, made safe against edits and upgrades."""
+"""The disk cache of machine code.
+
+Numba's own misses an edit to a callee, trusts a damaged file, and lets two CPUs share a name. Here
+a file's name covers all that its code depends on, and its checksum covers its name and content.
+"""
 
 import contextlib
+import functools
 import hashlib
+import os
+import sys
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import llvmlite
+import numba
 from numba import config
-from numba.core import caching
+from numba.misc.appdirs import AppDirs
+
+from .pipeline import target
+
+_KERNELS = Path(__file__).parents[1]
+_CHECKSUM_BYTES = 32
+# Read at import, so that it describes the code in memory even if files change later.
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
 
 
-def _fingerprint() -> str:
-    digest = hashlib.sha256(repr(config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
+@functools.cache
+def fingerprint() -> str:
+    """Of the kernels' source, the CPU, the compiler and its options."""
+    versions = (
+        sys.implementation.cache_tag,
+        object.__basicsize__,
+        numba.__version__,
+        llvmlite.__version__,
+    )
+    options = (config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+    machine = target().codegen().magic_tuple()
+    return hashlib.sha256(
+        repr((_SOURCES.digest(), versions, options, machine)).encode()
+    ).hexdigest()
 
 
-# Taken at import, so that it describes the code in memory even if files change later.
-_FINGERPRINT = _fingerprint()
+def _paths(name: str) -> Iterator[Path]:
+    if config.CACHE_DIR:
+        yield Path(config.CACHE_DIR, "mvdist", name)
+    else:
+        yield _KERNELS / "__pycache__" / name
+    yield Path(AppDirs("mvdist", False).user_cache_dir, name)
 
 
-class _CacheFiles(caching.CompileResultCacheImpl):
-    """Names files after all kernel sources: Numba alone misses an edit to a callee's file."""
-
-    def get_filename_base(self, fullname: str, abiflags: str) -> str:
-        return f"{super().get_filename_base(fullname, abiflags)}.{_FINGERPRINT}"
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
 
 
-class DiskCache(caching.FunctionCache):
-    _impl_class = _CacheFiles
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # The base method first imports the whole compiler and scipy.linalg, which doubles the
-        # start-up time. Machine code that allocates nothing needs neither.
+def read(name: str) -> bytes | None:
+    for path in _paths(name):
         with contextlib.suppress(OSError):
-            return self._load_overload(sig, target_context)
-        return None
+            stored = path.read_bytes()
+            if stored[:_CHECKSUM_BYTES] == _checksum(name, stored[_CHECKSUM_BYTES:]):
+                return stored[_CHECKSUM_BYTES:]
+    return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk must not fail a draw
-            super().save_overload(sig, data)
+
+def write(name: str, content: bytes) -> None:
+    """To the first folder that takes it. With a full disk or none, each process compiles."""
+    for path in _paths(name):
+        draft = path.with_suffix(f".{uuid.uuid4().hex}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(_checksum(name, content) + content)
+            os.replace(draft, path)
+            return
+        except OSError:
+            with contextlib.suppress(OSError):
+                draft.unlink()

@@ -6,306 +6,247 @@ memory. Like the arrays here, it holds any 64-bit values, and is read and writte
 Every access is checked under ``NUMBA_BOUNDSCHECK=1``.
 """
 
+import functools
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    make_attribute_wrapper,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import lower_builtin, type_callable
+from numpy.typing import NDArray
 
-from .vectors import DOUBLE, FLOATS, INT32, INT64, LANES, WORDS, convert, shuffle
-
-Tile: TypeAlias = Any
-_CACHE_LINE = 64
+from .functions import Emitter, Typed, intrinsic, typed_by
+from .hints import Floats, Memory, Tile, Words
+from .types import COLUMN, DOUBLE, FLOATS, INT32, INT64, LANES, WORDS, BufferType, TileType
 
 
-class TileType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes, self.item = lanes, FLOATS if lanes > 1 else types.float64
-        super().__init__(f"tile{lanes}")
+def _check(e: Emitter, index: Any, length: Any) -> None:
+    if config.BOUNDSCHECK:
+        cgutils.do_boundscheck(e.context, e.builder, index, length)
 
 
-@register_model(TileType)
-class _TileModel(models.StructModel):
-    def __init__(self, manager: Any, tile: TileType) -> None:
-        counts = [(name, types.int64) for name in ("rows", "strips", "size")]
-        super().__init__(manager, tile, [("data", types.CPointer(types.float64)), *counts])
+class _Access:
+    """Emits accesses to a tile, a buffer or a constant array, by flat offset."""
 
-
-TILE, COLUMN = TileType(LANES), TileType(1)
-for _name in ("rows", "strips", "size"):  # size counts vectors
-    make_attribute_wrapper(TileType, _name, _name)
-
-
-def _fields(context: Any, builder: Any, tile: Any = None) -> Any:
-    return cgutils.create_struct_proxy(TILE)(context, builder, tile)
-
-
-def _new_tile(context: Any, builder: Any, data: Any, rows: Any, strips: Any) -> Any:
-    tile = _fields(context, builder)
-    tile.data, tile.rows, tile.strips, tile.size = data, rows, strips, builder.mul(rows, strips)
-    return tile._getvalue()
-
-
-class _Memory:
-    """Emits accesses to a tile or a C-contiguous array, by flat offset."""
-
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.context, self.builder = context, builder
-        if isinstance(kind, TileType):
-            tile = _fields(context, builder, value)
-            self.data, self.length = tile.data, builder.mul(tile.size, INT64(kind.lanes))
-        else:
-            assert kind.layout == "C"
-            assert kind.dtype.bitwidth == 64
-            array = context.make_array(kind)(context, builder, value)
-            self.data, self.length = builder.bitcast(array.data, DOUBLE.as_pointer()), array.nitems
+    def __init__(self, e: Emitter, memory: Any) -> None:
+        fields = cgutils.create_struct_proxy(memory.type)(e.context, e.builder, memory.value)
+        self.e, self.data = e, e.builder.bitcast(fields.data, DOUBLE.as_pointer())
+        size = fields.nitems if isinstance(memory.type, types.Array) else fields.size
+        self.length = e.builder.mul(size, INT64(getattr(memory.type, "lanes", 1)))
 
     def address(self, offset: Any, width: int) -> Any:
-        if config.BOUNDSCHECK:
-            room = self.builder.sub(self.length, INT64(width - 1))
-            cgutils.do_boundscheck(self.context, self.builder, offset, room)
-        pointer = self.builder.gep(self.data, [offset])
-        return self.builder.bitcast(pointer, ir.VectorType(DOUBLE, width).as_pointer())
+        builder = self.e.builder
+        _check(self.e, offset, builder.sub(self.length, INT64(width - 1)))
+        pointer = builder.gep(self.data, [offset])
+        return builder.bitcast(pointer, ir.VectorType(DOUBLE, width).as_pointer())
 
     def load(self, offset: Any, width: int) -> Any:
-        return self.builder.load(self.address(offset, width), align=8)
+        return self.e.builder.load(self.address(offset, width), align=8)
 
-    def store(self, offset: Any, vector: Any) -> None:
-        self.builder.store(vector, self.address(offset, vector.type.count), align=8)
-
-
-@intrinsic
-def tile_of(_: Any, scratch: Any) -> Any:
-    """Lay a tile over an array of shape (rows + 1, strips, LANES); the spare row aligns it."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        array = context.make_array(scratch)(context, builder, args[0])
-        rows, strips, _ = cgutils.unpack_tuple(builder, array.shape)
-        gap = builder.and_(builder.neg(builder.ptrtoint(array.data, INT64)), INT64(_CACHE_LINE - 1))
-        data = builder.gep(array.data, [builder.lshr(gap, INT64(3))])
-        return _new_tile(context, builder, data, builder.sub(rows, INT64(1)), strips)
-
-    return TILE(scratch), generate
+    def store(self, offset: Any, value: Any, width: int) -> None:
+        bits = self.e.builder.bitcast(value, ir.VectorType(DOUBLE, width))
+        self.e.builder.store(bits, self.address(offset, width), align=8)
 
 
-@intrinsic
-def part(_: Any, tile: Any, first: Any, rows: Any) -> Any:
-    """The tile of `rows` rows that starts at row `first`."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        whole, first, rows = _fields(context, builder, args[0]), args[1], args[2]
-        if config.BOUNDSCHECK:
-            room = builder.add(builder.sub(whole.rows, rows), INT64(1))
-            cgutils.do_boundscheck(context, builder, first, room)
-        offset = builder.mul(builder.mul(first, whole.strips), INT64(LANES))
-        return _new_tile(context, builder, builder.gep(whole.data, [offset]), rows, whole.strips)
-
-    return TILE(TILE, types.int64, types.int64), generate
+def _indices(e: Emitter, index: Typed) -> list[Any]:
+    several = isinstance(index.type, types.BaseTuple)
+    each = map(Typed, index.type, e.members(index.value)) if several else [index]
+    return [e.convert(one, types.int64) for one in each]
 
 
-def _vector_offset(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind, index = signature.args[1], args[1]
-    if isinstance(kind, types.BaseTuple):
-        row, strip = cgutils.unpack_tuple(builder, index)
-        index = builder.add(builder.mul(row, _fields(context, builder, args[0]).strips), strip)
-    return builder.mul(index, INT64(signature.args[0].lanes))
+def _vector_offset(e: Emitter, tile: Typed, index: Typed) -> Any:
+    *row, offset = _indices(e, index)
+    if row:
+        offset = e.builder.add(e.builder.mul(row[0], e.members(tile.value)[2]), offset)
+    return e.builder.mul(offset, INT64(tile.type.lanes))
 
 
-@type_callable(operator.getitem)
-def _type_reading(_: Any) -> Any:
-    return lambda tile, index: tile.item if isinstance(tile, TileType) else None
+def _item_address(e: Emitter, buffer: Typed, index: Typed) -> Any:
+    data, _, _, shape = e.members(buffer.value)
+    offset = INT64(0)
+    for along, length in zip(_indices(e, index), e.members(shape), strict=True):
+        _check(e, along, length)
+        offset = e.builder.add(e.builder.mul(offset, length), along)
+    return e.builder.gep(data, [offset])
 
 
-@type_callable(operator.setitem)
-def _type_writing(_: Any) -> Any:
-    return lambda tile, index, x: types.none if isinstance(tile, TileType) else None
+def _read_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    e, (memory, index) = Emitter(context, builder), map(Typed, signature.args, values)
+    if isinstance(memory.type, BufferType):
+        return context.unpack_value(builder, memory.type.item, _item_address(e, memory, index))
+    item = _Access(e, memory).load(_vector_offset(e, memory, index), memory.type.lanes)
+    return builder.bitcast(item, context.get_value_type(memory.type.item))
 
 
-@lower_builtin(operator.getitem, TileType, types.Any)
-def _read_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    tile, offset = signature.args[0], _vector_offset(context, builder, signature, args)
-    item = _Memory(context, builder, tile, args[0]).load(offset, tile.lanes)
-    return builder.bitcast(item, context.get_value_type(tile.item))
-
-
-@lower_builtin(operator.setitem, TileType, types.Any, types.Any)
-def _write_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    tile, _, given = signature.args
-    item = convert(context, builder, args[2], given, WORDS if given == WORDS else tile.item)
-    offset, bits = (
-        _vector_offset(context, builder, signature, args),
-        ir.VectorType(DOUBLE, tile.lanes),
-    )
-    _Memory(context, builder, tile, args[0]).store(offset, builder.bitcast(item, bits))
+def _write_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    e, (memory, index, given) = Emitter(context, builder), map(Typed, signature.args, values)
+    item = e.convert(given, WORDS if given.type == WORDS else memory.type.item)
+    if isinstance(memory.type, BufferType):
+        builder.store(item, _item_address(e, memory, index))
+    else:
+        _Access(e, memory).store(_vector_offset(e, memory, index), item, memory.type.lanes)
     return context.get_dummy_value()
 
 
-def _access(result: Any, given: list[Any], emit: Any) -> Any:
-    """Describe an intrinsic whose first operand is a tile or an array."""
+def _if_ours(memory: Any, result: Any) -> Any:
+    return result or memory.item if isinstance(memory, TileType | BufferType) else None
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = emit(builder, _Memory(context, builder, given[0], args[0]), *args[1:])
-        return context.get_dummy_value() if value is None else value
 
-    return result(*given), generate
+type_callable(operator.getitem)(lambda _: lambda memory, index: _if_ours(memory, None))
+type_callable(operator.setitem)(lambda _: lambda memory, index, x: _if_ours(memory, types.none))
+type_callable(len)(lambda _: lambda memory: _if_ours(memory, types.int64))
+for _kind in (TileType, BufferType):
+    lower_builtin(operator.getitem, _kind, types.Any)(_read_item)
+    lower_builtin(operator.setitem, _kind, types.Any, types.Any)(_write_item)
+lower_builtin(len, BufferType)(
+    lambda _c, builder, _s, given: builder.extract_value(given[0], [3, 0])
+)
+
+
+def emit_buffer(e: Emitter, kind: BufferType, data: Any, owner: Any, shape: list[Any]) -> Any:
+    """`data` is a pointer or an address. The shape is padded or merged at its start, to fit `kind`."""
+    shape = [INT64(1)] * kind.ndim + shape
+    first_kept = len(shape) - kind.ndim + 1
+    shape = [functools.reduce(e.builder.mul, shape[:first_kept]), *shape[first_kept:]]
+    to_pointer = e.builder.inttoptr if data.type == INT64 else e.builder.bitcast
+    pointer = to_pointer(data, e.context.get_value_type(kind.members["data"]))
+    size = functools.reduce(e.builder.mul, shape)
+    return e.struct(kind, pointer, owner, size, cgutils.pack_array(e.builder, shape))
+
+
+@typed_by(lambda array, shape: BufferType(array.item.name, len(shape)))
+def reshape(e: Emitter, array: Any, shape: Any) -> NDArray[Any]:
+    data, owner, _, _ = e.members(array.value)
+    return emit_buffer(e, e.result, data, owner, e.members(shape.value))
+
+
+@typed_by(lambda array: types.int64)
+def row_length(e: Emitter, array: Any) -> int:
+    """The values for each index of the first axis: 1 for a vector."""
+    return functools.reduce(e.builder.mul, e.members(e.members(array.value)[3])[1:], INT64(1))
+
+
+def _tile(e: Emitter, data: Any, rows: Any, strips: Any) -> Any:
+    return e.struct(e.result, data, rows, strips, e.builder.mul(rows, strips))
 
 
 @intrinsic
-def column_of(_: Any, memory: Any, offset: Any, rows: Any) -> Any:
+def tile_at(e: Emitter, address: int, rows: int, strips: int) -> Tile:
+    return _tile(e, e.builder.inttoptr(address, DOUBLE.as_pointer()), rows, strips)
+
+
+@typed_by(lambda tile, first, rows: tile)
+def part(e: Emitter, tile: Memory, first: int, rows: int) -> Tile:
+    """The tile of `rows` rows that starts at row `first`."""
+    data, all_rows, strips, _ = e.members(tile.value)  # type: ignore[union-attr]
+    _check(e, first, e.builder.add(e.builder.sub(all_rows, rows), INT64(1)))
+    offset = e.builder.mul(e.builder.mul(first, strips), INT64(e.result.lanes))
+    return _tile(e, e.builder.gep(data, [offset]), rows, strips)
+
+
+@typed_by(lambda *_: COLUMN)
+def column_of(e: Emitter, memory: Memory, offset: int, rows: int) -> Tile:
     """`rows` floats from a flat offset on, as a tile of scalars, so that a pass can serve one draw."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any, rows: Any) -> Any:
-        memory.address(builder.sub(builder.add(offset, rows), INT64(1)), 1)  # checks the bounds
-        return _new_tile(
-            memory.context, builder, builder.gep(memory.data, [offset]), rows, INT64(1)
-        )
-
-    return _access(COLUMN, [memory, types.int64, types.int64], emit)
+    access = _Access(e, memory)
+    _check(e, e.builder.add(offset, rows), e.builder.add(access.length, INT64(1)))
+    return _tile(e, e.builder.gep(access.data, [offset]), rows, INT64(1))
 
 
 @intrinsic
-def read(_: Any, memory: Any, offset: Any) -> Any:
-    """The float at a flat offset, without Numba's test for negative indices."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any) -> Any:
-        return builder.extract_element(memory.load(offset, 1), INT32(0))
-
-    return _access(types.float64, [memory, types.int64], emit)
+def read(e: Emitter, memory: Memory, offset: int) -> float:
+    """The float at a flat offset."""
+    return e.builder.extract_element(_Access(e, memory).load(offset, 1), INT32(0))
 
 
 @intrinsic
-def read_index(_: Any, memory: Any, offset: Any) -> Any:
+def read_index(e: Emitter, memory: Memory, offset: int) -> int:
     """The integer at a flat offset."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any) -> Any:
-        return builder.bitcast(memory.load(offset, 1), INT64)
-
-    return _access(types.int64, [memory, types.int64], emit)
+    return e.builder.bitcast(_Access(e, memory).load(offset, 1), INT64)
 
 
 @intrinsic
-def write(_: Any, memory: Any, offset: Any, value: Any) -> Any:
+def write(e: Emitter, memory: Memory, offset: int, value: Any) -> None:
     """Put the bits of a 64-bit scalar at a flat offset."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any, value: Any) -> None:
-        memory.store(offset, builder.bitcast(value, ir.VectorType(DOUBLE, 1)))
-
-    return _access(types.none, [memory, types.int64, types.unliteral(value)], emit)
+    _Access(e, memory).store(offset, value.value, 1)
 
 
 @intrinsic
-def load(_: Any, memory: Any, offset: Any) -> Any:
+def load(e: Emitter, memory: Memory, offset: int) -> Floats:
     """The `LANES` values from a flat offset on."""
-    return _access(FLOATS, [memory, types.int64], lambda _, memory, at: memory.load(at, LANES))
+    return _Access(e, memory).load(offset, LANES)
 
 
 @intrinsic
-def store(_: Any, memory: Any, offset: Any, x: Any) -> Any:
+def store(e: Emitter, memory: Memory, offset: int, x: Any) -> None:
     """Put a vector at a flat offset."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any, x: Any) -> None:
-        memory.store(offset, builder.bitcast(x, FLOATS.llvm))
-
-    return _access(types.none, [memory, types.int64, x], emit)
+    _Access(e, memory).store(offset, x.value, LANES)
 
 
-def _join(builder: Any, pieces: list[Any]) -> Any:
+def _join(e: Emitter, pieces: list[Any]) -> Any:
     while len(pieces) > 1:
         lanes = range(2 * pieces[0].type.count)
-        pieces = [
-            shuffle(builder, a, b, lanes) for a, b in zip(pieces[::2], pieces[1::2], strict=True)
-        ]
+        pieces = [e.shuffle(a, b, lanes) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]
 
 
-def _lanes(builder: Any, vector: Any) -> list[Any]:
-    return [builder.extract_element(vector, INT32(i)) for i in range(LANES)]
+def _shifted_lanes(e: Emitter, vector: Any, shift: Any) -> list[Any]:
+    return [e.builder.add(e.builder.extract_element(vector, INT32(i)), shift) for i in range(LANES)]
 
 
-def _interleave(builder: Any, x: Any, y: Any, parity: int) -> Any:
-    """Alternate the even (or odd) lanes of x and y: one cheap shuffle on x86 and Arm alike."""
-    return shuffle(builder, x, y, [i + j for i in range(parity, LANES, 2) for j in (0, LANES)])
+def _interleave(e: Emitter, x: Any, y: Any) -> list[Any]:
+    """Alternate the even lanes of x and y, and the odd: one cheap shuffle each on x86 and Arm alike."""
+    lanes = [[i + j for i in range(parity, LANES, 2) for j in (0, LANES)] for parity in (0, 1)]
+    return [e.shuffle(x, y, chosen) for chosen in lanes]
 
 
-def _load_pairs(builder: Any, memory: _Memory, offsets: list[Any]) -> Any:
-    pairs = [memory.load(offset, 2) for offset in offsets]
-    even, odd = _join(builder, pairs[::2]), _join(builder, pairs[1::2])
-    return cgutils.pack_array(
-        builder, [_interleave(builder, even, odd, parity) for parity in (0, 1)]
-    )
+def _load_pairs(e: Emitter, access: _Access, offsets: list[Any]) -> Any:
+    pairs = [access.load(offset, 2) for offset in offsets]
+    return e.struct(e.result, *_interleave(e, _join(e, pairs[::2]), _join(e, pairs[1::2])))
 
 
 @intrinsic
-def gather(_: Any, memory: Any, offsets: Any, shift: Any) -> Any:
+def gather(e: Emitter, memory: Memory, offsets: Words, shift: int) -> Floats:
     """The value at each lane's offset plus `shift`. Plain loads beat the gather instructions."""
-
-    def emit(builder: Any, memory: _Memory, offsets: Any, shift: Any) -> Any:
-        vector = FLOATS.llvm(ir.Undefined)
-        for i, offset in enumerate(_lanes(builder, offsets)):
-            value = builder.extract_element(memory.load(builder.add(offset, shift), 1), INT32(0))
-            vector = builder.insert_element(vector, value, INT32(i))
-        return vector
-
-    return _access(FLOATS, [memory, WORDS, types.int64], emit)
+    access, vector = _Access(e, memory), FLOATS.llvm(ir.Undefined)
+    for i, offset in enumerate(_shifted_lanes(e, offsets, shift)):
+        value = e.builder.extract_element(access.load(offset, 1), INT32(0))
+        vector = e.builder.insert_element(vector, value, INT32(i))
+    return vector
 
 
 @intrinsic
-def gather_pair(_: Any, memory: Any, offsets: Any, shift: Any) -> Any:
+def gather_pair(e: Emitter, memory: Memory, offsets: Words, shift: int) -> tuple[Floats, Floats]:
     """`gather` at `shift` and at `shift + 1`, with half the loads."""
-
-    def emit(builder: Any, memory: _Memory, offsets: Any, shift: Any) -> Any:
-        return _load_pairs(
-            builder, memory, [builder.add(at, shift) for at in _lanes(builder, offsets)]
-        )
-
-    return _access(types.UniTuple(FLOATS, 2), [memory, WORDS, types.int64], emit)
+    return _load_pairs(e, _Access(e, memory), _shifted_lanes(e, offsets, shift))
 
 
 @intrinsic
-def look_up_pair(_: Any, table: Any, mask: Any, tile: Any, index: Any) -> Any:
+def look_up_pair(
+    e: Emitter, table: Memory, mask: int, tile: Memory, index: int
+) -> tuple[Floats, Floats]:
     """`gather_pair` at ``tile[index] & mask``. Reloading each lane is cheaper than extracting it."""
-
-    def emit(builder: Any, table: _Memory, mask: Any, tile: Any, index: Any) -> Any:
-        words, first = _Memory(table.context, builder, TILE, tile), builder.mul(index, INT64(LANES))
-        lanes = [words.address(builder.add(first, INT64(i)), 1) for i in range(LANES)]
-        # An atomic load is a plain one that LLVM may not merge back into a vector's.
-        loaded = [
-            builder.load_atomic(builder.bitcast(at, INT64.as_pointer()), "unordered", 8)
-            for at in lanes
-        ]
-        return _load_pairs(builder, table, [builder.and_(word, mask) for word in loaded])
-
-    return _access(types.UniTuple(FLOATS, 2), [table, types.int64, TILE, types.int64], emit)
+    builder, access, first = e.builder, _Access(e, tile), e.builder.mul(index, INT64(LANES))
+    lanes = [access.address(builder.add(first, INT64(i)), 1) for i in range(LANES)]
+    # An atomic load is a plain one that LLVM may not merge back into a vector's.
+    loaded = [
+        builder.load_atomic(builder.bitcast(at, INT64.as_pointer()), "unordered", 8) for at in lanes
+    ]
+    return _load_pairs(e, _Access(e, table), [builder.and_(word, mask) for word in loaded])
 
 
 @intrinsic
-def scatter(_: Any, memory: Any, offsets: Any, x: Any) -> Any:
+def scatter(e: Emitter, memory: Memory, offsets: Words, x: Floats) -> None:
     """Put each lane of `x` at that lane's offset."""
-
-    def emit(builder: Any, memory: _Memory, offsets: Any, x: Any) -> None:
-        for i, offset in enumerate(_lanes(builder, offsets)):
-            memory.store(offset, shuffle(builder, x, x, [i]))
-
-    return _access(types.none, [memory, WORDS, FLOATS], emit)
+    access = _Access(e, memory)
+    for i, offset in enumerate(_shifted_lanes(e, offsets, INT64(0))):
+        access.store(offset, e.shuffle(x, x, [i]), 1)
 
 
 @intrinsic
-def store_pair(_: Any, memory: Any, offset: Any, stride: Any, x: Any, y: Any) -> Any:
+def store_pair(e: Emitter, memory: Memory, offset: int, stride: int, x: Floats, y: Floats) -> None:
     """Put lane i of `x` and of `y` side by side at ``offset + i * stride``."""
-
-    def emit(builder: Any, memory: _Memory, offset: Any, stride: Any, x: Any, y: Any) -> None:
-        pairs = [_interleave(builder, x, y, parity) for parity in (0, 1)]
-        for i in range(LANES):
-            pair = shuffle(builder, pairs[i % 2], pairs[i % 2], [i & ~1, i | 1])
-            memory.store(builder.add(offset, builder.mul(stride, INT64(i))), pair)
-
-    return _access(types.none, [memory, types.int64, types.int64, FLOATS, FLOATS], emit)
+    access, pairs = _Access(e, memory), _interleave(e, x, y)
+    for i in range(LANES):
+        pair = e.shuffle(pairs[i % 2], pairs[i % 2], [i & ~1, i | 1])
+        access.store(e.builder.add(offset, e.builder.mul(stride, INT64(i))), pair, 2)

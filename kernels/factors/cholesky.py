@@ -2,21 +2,21 @@
 
 import math
 
-from ..compiler.memory import Tile, gather, part, read, tile_of, write
-from ..compiler.options import OutStack, OutVector, Stack, inline, kernel, subroutine
-from ..compiler.vectors import LANES, any_lane, floats, fma, lane, lane_numbers, sqrt, where
+from ..compiler.arena import Arena, allocate, new_floats, release_gil
+from ..compiler.functions import subroutine
+from ..compiler.hints import Stack, Tile, Vector
+from ..compiler.memory import gather, part, read, tile_at, write
+from ..compiler.python import require, tally
+from ..compiler.types import LANES
+from ..compiler.vectors import any_lane, floats, fma, lane, lane_numbers, sqrt, where
 from .products import PANEL, substitute
 
-# Asymmetry, at unit diagonal, that counts as rounding: inverting a matrix of condition 1e10, or
-# computing in float32, leaves this much.
-ASYMMETRY = 1e-6
+# An error at unit diagonal below this is noise; see `mvdist._factors.noise`.
+UNIT_NOISE = 1e-4
 # Rounding can leave a singular matrix with pivots far above an ulp. Below this, eigenvalues decide.
-DOUBTFUL_PIVOT = 1e-7
+_DOUBTFUL_PIVOT = 1e-7
 _SMALL = 16  # up to this dimension, filling vectors takes longer than the arithmetic
-
-
-def scratch_rows(dim: int) -> int:
-    return dim + PANEL
+_MOST_WITH_GIL = 1024  # entries, which take a few microseconds
 
 
 @subroutine
@@ -24,7 +24,7 @@ def _load_strip(matrices: Stack, origin: int, first: int, x: Tile) -> bool:
     """Load rows from `first` on, symmetrised, and say whether they are finite and symmetric."""
     dim = matrices.shape[2]
     rows = where(lane_numbers() + first < dim, lane_numbers() + first, first)
-    allowed = ASYMMETRY * sqrt(gather(matrices, rows * (dim + 1), origin))
+    allowed = UNIT_NOISE * sqrt(gather(matrices, rows * (dim + 1), origin))
     faults = floats(0.0)
     for k in range(min(dim, first + LANES)):
         below, above = (
@@ -38,7 +38,7 @@ def _load_strip(matrices: Stack, origin: int, first: int, x: Tile) -> bool:
 
 
 @subroutine
-def factor_strip(matrices: Stack, index: int, first: int, lower: OutStack, scratch: Tile) -> float:
+def _factor_strip(matrices: Stack, index: int, first: int, lower: Stack, scratch: Tile) -> float:
     """Extend one factor by the rows from `first` on, and return their least relative pivot.
 
     The result is 0 where the rows are not finite, symmetric and positive definite.
@@ -66,13 +66,13 @@ def factor_strip(matrices: Stack, index: int, first: int, lower: OutStack, scrat
 
 
 @subroutine
-def _factor_small(matrices: Stack, index: int, lower: OutStack) -> float:
-    """`factor_strip` for a whole matrix, in scalars. Row 0 of the factor briefly holds the scales."""
+def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
+    """`_factor_strip` for a whole matrix, in scalars. Row 0 of the factor briefly holds the scales."""
     dim, least = lower.shape[2], 1.0
     origin = index * dim * dim
     for j in range(dim):
         write(lower, origin + j, math.sqrt(read(matrices, origin + j * dim + j)))
-        allowed = ASYMMETRY * read(lower, origin + j)
+        allowed = UNIT_NOISE * read(lower, origin + j)
         for k in range(j + 1):
             below, above = (
                 read(matrices, origin + j * dim + k),
@@ -102,28 +102,41 @@ def _factor_small(matrices: Stack, index: int, lower: OutStack) -> float:
     return least
 
 
-@inline
-def strips_of(dim: int) -> int:
-    return 1 if dim <= _SMALL else (dim + LANES - 1) // LANES
+@subroutine
+def log_determinant(lower: Stack, index: int) -> float:
+    """Of L L'. It takes a log only where the product of the diagonal might leave the range."""
+    total, product = 0.0, 1.0
+    for j in range(lower.shape[2]):
+        product *= lower[index, j, j]
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return 2.0 * (total + math.log(product))
 
 
-@kernel
-def factor(
-    matrices: Stack, lower: OutStack, pivots: OutVector, scratch: OutStack, first: int, end: int
-) -> float:
-    """Factor strips `first` to `end`, counted through all matrices, into the zeroed `lower`.
+@subroutine
+def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
+    """Lower factors, log-determinants, and whether any matrix is doubtful.
 
-    `pivots` receives each matrix's least relative pivot so far; the least of those is returned.
+    Such a matrix is nearly singular, or is no covariance. Its log-determinant is NaN, and if the
+    factorisation failed, the last entry of its factor is 0.
     """
-    strips = strips_of(lower.shape[2])
-    least = 1.0
-    for task in range(first, end):
-        index, row = task // strips, task % strips * LANES
-        pivot = read(pivots, index) if row else 1.0
-        if lower.shape[2] <= _SMALL:
-            pivot = _factor_small(matrices, index, lower)
-        elif pivot > 0.0:
-            pivot = min(pivot, factor_strip(matrices, index, row, lower, tile_of(scratch)))
-        write(pivots, index, pivot)
-        least = min(least, pivot)
-    return least
+    count, dim, _ = matrices.shape
+    require(0 < dim == matrices.shape[2])
+    lower, log_det = new_floats(arena, matrices.shape), new_floats(arena, (count,))
+    scratch = tile_at(allocate(arena, (dim + PANEL) * LANES), dim + PANEL, 1)
+    if matrices.size > _MOST_WITH_GIL:
+        release_gil(arena)
+    doubtful, operations = False, 0.0
+    for index in range(count):
+        for k in range(dim * dim):
+            write(lower, index * dim * dim + k, 0.0)
+        pivot = _factor_small(matrices, index, lower) if dim <= _SMALL else 1.0
+        for first in range(0, dim, LANES):
+            operations = tally(operations + LANES * (first + _SMALL) * (first + _SMALL))
+            if dim > _SMALL and pivot > 0.0:
+                pivot = min(pivot, _factor_strip(matrices, index, first, lower, scratch))
+        if pivot == 0.0:
+            lower[index, dim - 1, dim - 1] = 0.0
+        log_det[index] = log_determinant(lower, index) if pivot >= _DOUBTFUL_PIVOT else math.nan
+        doubtful |= pivot < _DOUBTFUL_PIVOT
+    return lower, log_det, doubtful

@@ -4,12 +4,12 @@ BLAS is not used: its bits depend on its thread count, and its threads would com
 Every sum runs from the first column to the last, so all paths here round alike.
 """
 
-from typing import Any
-
-from ..blocks import Block, varies
-from ..compiler.memory import Tile, gather, load, part, read, read_index
-from ..compiler.options import Indices, Stack, inline, subroutine
-from ..compiler.vectors import LANES, Floats, Words, as_words, floats, fma
+from ..blocks import Block, take, varies
+from ..compiler.functions import inline, subroutine
+from ..compiler.hints import Floats, Indices, Memory, Stack, Tile, Walk, Words
+from ..compiler.memory import gather, load, part, read, read_index, row_length
+from ..compiler.types import LANES
+from ..compiler.vectors import as_words, floats, fma
 
 # Rows that share each load of the tile. Their sums fill 12 of AVX2's 16 registers.
 PANEL = 6
@@ -17,15 +17,15 @@ PANEL = 6
 
 @inline
 def panel_sums(
-    vectors: Any, at: int, step: int, entries: Any, start: int, along: int, gap: int, depth: int
+    vectors: Memory, at: Walk, entries: Memory, along: Walk, gap: int, depth: int
 ) -> tuple[Floats, ...]:
     """The inner loop of every dense product: `PANEL` sums over k below `depth`.
 
-    Sum c is of the vector at ``at + k * step`` times the entry at ``start + k * along + c * gap``.
+    Sum c is of the k-th vector times the entry ``c * gap`` past the k-th.
     """
     a = b = c = d = e = f = floats(0.0)
     for k in range(depth):
-        vector, entry = load(vectors, at + k * step), start + k * along
+        vector, entry = load(vectors, at.start + k * at.step), along.start + k * along.step
         a = fma(read(entries, entry), vector, a)
         b = fma(read(entries, entry + gap), vector, b)
         c = fma(read(entries, entry + 2 * gap), vector, c)
@@ -39,9 +39,8 @@ def panel_sums(
 def _panel_products(matrices: Stack, origin: int, columns: int, x: Tile, sums: Tile) -> None:
     """Fill `sums` with the products of x and `PANEL` matrix rows, the first at `origin`."""
     for s in range(x.strips):
-        found = panel_sums(
-            x, s * LANES, x.strips * LANES, matrices, origin, 1, matrices.shape[2], columns
-        )
+        strip = Walk(s * LANES, x.strips * LANES)
+        found = panel_sums(x, strip, matrices, Walk(origin, 1), matrices.shape[2], columns)
         sums[0, s], sums[1, s], sums[2, s], sums[3, s], sums[4, s], sums[5, s] = found
 
 
@@ -63,34 +62,39 @@ def _product_by_lane(matrices: Stack, origins: Words, end: int, x: Tile, s: int)
 
 
 @inline
-def _shared_origin(matrices: Stack, which: Indices, block: Block) -> int:
-    return read_index(which, block.member if len(which) > 1 else 0) * matrices.shape[1] ** 2
+def shared_matrix(which: Indices, block: Block) -> int:
+    return read_index(which, block.member if len(which) > 1 else 0)
 
 
 @inline
 def _lane_origins(matrices: Stack, which: Indices, block: Block, s: int) -> Words:
-    return as_words(gather(which, as_words(block.members[s]), 0)) * matrices.shape[1] ** 2
+    return as_words(gather(which, as_words(block.members[s]), 0)) * row_length(matrices)
 
 
 @subroutine
-def multiply(matrices: Stack, which: Indices, reach: int, block: Block, x: Tile, y: Tile) -> None:
-    """y = M x, where member b has ``M = matrices[which[b]]``, zero from `reach` above its diagonal on."""
-    dim = y.rows
+def multiply(matrices: Stack, which: Indices, bands: int, block: Block, x: Tile) -> Tile:
+    """M x, where member b has ``M = matrices[which[b]]``.
+
+    Only `bands` diagonals of M, from the main one up, may be nonzero.
+    """
+    dim = matrices.shape[2]
+    y = take(block, dim)
     if varies(which, block):
         for s in range(y.strips):
             origins = _lane_origins(matrices, which, block, s)
             for j in range(dim):
-                y[j, s] = _product_by_lane(matrices, origins + j * dim, min(dim, j + reach), x, s)
-        return
-    origin, odd_rows = _shared_origin(matrices, which, block), dim % PANEL
+                y[j, s] = _product_by_lane(matrices, origins + j * dim, min(dim, j + bands), x, s)
+        return y
+    origin, odd_rows = shared_matrix(which, block) * row_length(matrices), dim % PANEL
     for j in range(odd_rows):
         for s in range(y.strips):
-            end = min(dim, j + reach)
+            end = min(dim, j + bands)
             y[j, s] = _continue_product(matrices, origin + j * dim, 0, end, x, s, floats(0.0))
     for panel in range(dim // PANEL):
         j = odd_rows + panel * PANEL
-        columns = min(dim, j + PANEL - 1 + reach)
+        columns = min(dim, j + PANEL - 1 + bands)
         _panel_products(matrices, origin + j * dim, columns, x, part(y, j, PANEL))
+    return y
 
 
 @subroutine
@@ -110,11 +114,11 @@ def substitute(lower: Stack, origin: int, x: Tile, sums: Tile) -> None:
 
 
 @subroutine
-def solve(lower: Stack, which: Indices, block: Block, x: Tile, sums: Tile) -> None:
-    """x = L^-1 x, where member b has ``L = lower[which[b]]``. `sums` has `PANEL` rows."""
+def solve(lower: Stack, which: Indices, block: Block, x: Tile) -> Tile:
+    """L^-1 x in place, where member b has ``L = lower[which[b]]``."""
     if not varies(which, block):
-        substitute(lower, _shared_origin(lower, which, block), x, sums)
-        return
+        substitute(lower, shared_matrix(which, block) * row_length(lower), x, take(block, PANEL))
+        return x
     for s in range(x.strips):
         origins = _lane_origins(lower, which, block, s)
         for j in range(x.rows):
@@ -122,3 +126,4 @@ def solve(lower: Stack, which: Indices, block: Block, x: Tile, sums: Tile) -> No
             x[j, s] = (x[j, s] - _product_by_lane(lower, row, j, x, s)) * (
                 1.0 / gather(lower, row, j)
             )
+    return x

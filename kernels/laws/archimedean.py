@@ -7,16 +7,55 @@ theta. At strong dependence exp(A) would overflow, so the part of A beyond `HUGE
 past the log that undoes it.
 """
 
-from ..blocks import END_BLOCK, FIRST_BLOCK, Span, locate, store_rows
-from ..compiler.memory import Tile, part, tile_of
-from ..compiler.options import Matrix, OutMatrix, OutStack, Seed, inline, kernel, subroutine
-from ..compiler.vectors import Floats, as_words, floats, floor, fma, maximum, minimum
+from typing import NamedTuple
+
+from ..blocks import Block, store_rows, take
+from ..compiler.arena import new_scratch
+from ..compiler.functions import implements, inline, subroutine
+from ..compiler.hints import Floats, OutRows, Tile
+from ..compiler.memory import part
+from ..compiler.vectors import as_words, floats, floor, fma, maximum, minimum
 from ..maths.elementary import exp_moderate, exp_pair, expm1, log, log1p, log_near, sin_pi
-from ..variates.bits import FIRST, fill_words, open_stream, uniform
+from ..run import fill
+from ..variates.bits import FIRST, Stream, fill_words, uniform
 from ..variates.gamma import gamma_row, log_power_base
-from ..variates.normal import fill_normals
+from ..variates.normal import take_normals
 from .cube import HUGE_LOG, inside
-from .elliptical import carve
+
+# How far inside the edge of its support a draw of the negative Clayton stays, so that rounding
+# cannot carry it out. That is a few rounding errors itself.
+_EDGE_MARGIN = 2.0**-49
+
+
+class Independent(NamedTuple):
+    theta: float
+
+
+class ClaytonPair(NamedTuple):
+    theta: float  # >= -1
+
+
+class Clayton(NamedTuple):
+    theta: float  # > 0
+
+
+class Gumbel(NamedTuple):
+    theta: float  # > 1
+
+
+class FrankPair(NamedTuple):
+    theta: float  # any but 0
+
+
+class Frank(NamedTuple):
+    theta: float  # > 0
+
+
+@inline
+def _take_words(stream: Stream, block: Block, rows: int) -> Tile:
+    bits = take(block, rows)
+    fill_words(stream, FIRST, bits)
+    return bits
 
 
 @inline
@@ -25,9 +64,10 @@ def _uniform(bits: Tile, k: int, s: int) -> Floats:
 
 
 @inline
-def _log_uniforms(bits: Tile, logs: Tile) -> None:
-    for i in range(logs.size):
-        logs[i] = log(uniform(as_words(bits[i])))
+def _to_log_uniforms(bits: Tile) -> Tile:
+    for i in range(bits.size):
+        bits[i] = log(uniform(as_words(bits[i])))
+    return bits
 
 
 @inline
@@ -42,16 +82,12 @@ def log_one_minus_exp(a: Floats) -> Floats:
     return log_near(-excess, -value)
 
 
-@kernel
-def draw_independent(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix) -> None:
-    tile = tile_of(scratch)
-    u = carve(tile, out.shape[1])[0]
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_words(open_stream(seed, span, block), FIRST, u)
-        for i in range(u.size):
-            u[i] = uniform(as_words(u[i]))
-        store_rows(u, block, out, 0)
+@implements(fill)
+def _fill_independent(law: Independent, stream: Stream, block: Block, out: OutRows) -> None:
+    u = _take_words(stream, block, out.shape[1])
+    for i in range(u.size):
+        u[i] = uniform(as_words(u[i]))
+    store_rows(u, block, out, 0)
 
 
 @inline
@@ -61,51 +97,39 @@ def _exponentiate(scale: float, u: Tile) -> None:
         u[i] = inside(exp_moderate(u[i] * scale))
 
 
-@kernel
-def draw_clayton_pair(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, theta: float
-) -> None:
-    """For theta >= -1."""
-    tile = tile_of(scratch)
-    u, work = carve(tile, 2)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_words(open_stream(seed, span, block), FIRST, u)
-        # Short loops let the CPU overlap their iterations.
-        for s in range(u.strips):
-            u[1, s] = expm1(log(_uniform(u, 1, s)) * (-theta / (1.0 + theta)))
-        for s in range(u.strips):
-            first = u[0, s] = _uniform(u, 0, s)
-            power, work[s] = _split_huge(-theta * log(first))
-            u[1, s] = maximum(u[1, s] * exp_moderate(power), 2.0**-53 - 1.0)
-        for s in range(u.strips):
-            u[1, s] = log1p(u[1, s]) + work[s]
-        _exponentiate(-1.0 / theta, part(u, 1, 1))
-        store_rows(u, block, out, 0)
+@implements(fill)
+def _fill_clayton_pair(law: ClaytonPair, stream: Stream, block: Block, out: OutRows) -> None:
+    theta, u, work = law.theta, _take_words(stream, block, 2), take(block, 1)
+    # Short loops let the CPU overlap their iterations.
+    for s in range(u.strips):
+        u[1, s] = expm1(log(_uniform(u, 1, s)) * (-theta / (1.0 + theta)))
+    for s in range(u.strips):
+        first = u[0, s] = _uniform(u, 0, s)
+        power, work[s] = _split_huge(-theta * log(first))
+        scale = exp_moderate(power)
+        u[1, s] = maximum(u[1, s] * scale, minimum(_EDGE_MARGIN - scale, 0.0))
+    for s in range(u.strips):
+        u[1, s] = log1p(u[1, s]) + work[s]
+    _exponentiate(-1.0 / theta, part(u, 1, 1))
+    store_rows(u, block, out, 0)
 
 
-@kernel
-def draw_clayton(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, theta: float, shape: Matrix
-) -> None:
-    """For theta > 0. The frailty is a gamma whose `shape` is 1 / theta."""
-    dim, tile = out.shape[1], tile_of(scratch)
-    u, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        stream = open_stream(seed, span, block)
-        fill_normals(stream, block, 0, 1, part(z, 0, dim + 2))
-        _log_uniforms(part(z, 2, dim), u)
-        gammas = gamma_row(stream, block, shape, z, 0)
-        for s in range(u.strips):
-            power, beyond = _split_huge(
-                -theta * log_power_base(stream, s) if shape[0, 0] < 1.0 else floats(0.0)
-            )
-            scale = -exp_moderate(power) / gammas[s]
-            for k in range(dim):
-                u[k, s] = log1p(u[k, s] * scale) + beyond
-        _exponentiate(-1.0 / theta, u)
-        store_rows(u, block, out, 0)
+@implements(fill)
+def _fill_clayton(law: Clayton, stream: Stream, block: Block, out: OutRows) -> None:
+    """The frailty is a gamma."""
+    theta, dim, shape = law.theta, out.shape[1], new_scratch(block.arena, 1)
+    z, shape[0] = take_normals(block, stream, 1, dim + 1), 1.0 / theta
+    u = _to_log_uniforms(part(z, 2, dim))
+    gammas = gamma_row(stream, block, shape, z, 0)
+    for s in range(u.strips):
+        power, beyond = _split_huge(
+            -theta * log_power_base(stream, s) if shape[0] < 1.0 else floats(0.0)
+        )
+        scale = -exp_moderate(power) / gammas[s]
+        for k in range(dim):
+            u[k, s] = log1p(u[k, s] * scale) + beyond
+    _exponentiate(-1.0 / theta, u)
+    store_rows(u, block, out, 0)
 
 
 @subroutine
@@ -121,62 +145,51 @@ def _stable_logs(theta: float, bits: Tile) -> None:
         bits[0, s] = fma(log(first), alpha, rest * log(second))
 
 
-@kernel
-def draw_gumbel(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, theta: float) -> None:
-    """For theta > 1."""
-    dim, tile = out.shape[1], tile_of(scratch)
-    u, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_words(open_stream(seed, span, block), FIRST, part(z, 0, dim + 2))
-        _stable_logs(theta, part(z, 0, 2))
-        _log_uniforms(part(z, 2, dim), u)
+@implements(fill)
+def _fill_gumbel(law: Gumbel, stream: Stream, block: Block, out: OutRows) -> None:
+    theta, dim = law.theta, out.shape[1]
+    z = _take_words(stream, block, dim + 2)
+    _stable_logs(theta, part(z, 0, 2))
+    u = _to_log_uniforms(part(z, 2, dim))
+    for k in range(dim):
+        for s in range(u.strips):
+            u[k, s] = fma(log(-u[k, s]), 1.0 / theta, -z[0, s])
+    for i in range(u.size):
+        u[i] = exp_moderate(u[i])
+    _exponentiate(-1.0, u)
+    store_rows(u, block, out, 0)
+
+
+@implements(fill)
+def _fill_frank_pair(law: FrankPair, stream: Stream, block: Block, out: OutRows) -> None:
+    """A negative theta is the positive one with the first component reversed."""
+    theta, strength = law.theta, abs(law.theta)
+    u, decay = _take_words(stream, block, 2), expm1(floats(-strength))
+    for s in range(u.strips):
+        first, w = _uniform(u, 0, s), _uniform(u, 1, s)
+        power, beyond = _split_huge(strength * first)
+        near = exp_moderate(-power)
+        inverse = 1.0 / fma(1.0 - w, near, w)
+        ratio = near * fma(w, exp_moderate(strength * (first - 1.0)), 1.0 - w) * inverse
+        u[1, s] = inside((beyond - log_near(ratio, w * decay * inverse)) * (1.0 / strength))
+        u[0, s] = first if theta > 0.0 else 1.0 - first
+    store_rows(u, block, out, 0)
+
+
+@implements(fill)
+def _fill_frank(law: Frank, stream: Stream, block: Block, out: OutRows) -> None:
+    """The frailty is logarithmic: a geometric with a random chance (Kemp 1981)."""
+    theta, dim = law.theta, out.shape[1]
+    z = _take_words(stream, block, dim + 2)
+    decay = expm1(floats(-theta))
+    u = _to_log_uniforms(part(z, 2, dim))
+    for s in range(u.strips):
+        power, beyond = _split_huge(theta * _uniform(z, 0, s))
+        inverse = 1.0 / floor(1.0 + log(_uniform(z, 1, s)) / log_one_minus_exp(power))
+        least = exp_moderate(beyond - theta)
         for k in range(dim):
-            for s in range(u.strips):
-                u[k, s] = fma(log(-u[k, s]), 1.0 / theta, -z[0, s])
-        for i in range(u.size):
-            u[i] = exp_moderate(u[i])
-        _exponentiate(-1.0, u)
-        store_rows(u, block, out, 0)
-
-
-@kernel
-def draw_frank_pair(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, theta: float
-) -> None:
-    """For any theta but 0. A negative one is the positive one with the first component reversed."""
-    tile, strength = tile_of(scratch), abs(theta)
-    u, decay = carve(tile, 2)[0], expm1(floats(-abs(theta)))
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_words(open_stream(seed, span, block), FIRST, u)
-        for s in range(u.strips):
-            first, w = _uniform(u, 0, s), _uniform(u, 1, s)
-            power, beyond = _split_huge(strength * first)
-            near = exp_moderate(-power)
-            inverse = 1.0 / fma(1.0 - w, near, w)
-            ratio = near * fma(w, exp_moderate(strength * (first - 1.0)), 1.0 - w) * inverse
-            u[1, s] = inside((beyond - log_near(ratio, w * decay * inverse)) * (1.0 / strength))
-            u[0, s] = first if theta > 0.0 else 1.0 - first
-        store_rows(u, block, out, 0)
-
-
-@kernel
-def draw_frank(span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, theta: float) -> None:
-    """For theta > 0. The frailty is logarithmic: a geometric with a random chance (Kemp 1981)."""
-    dim, tile = out.shape[1], tile_of(scratch)
-    (u, z), decay = carve(tile, dim), expm1(floats(-theta))
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_words(open_stream(seed, span, block), FIRST, part(z, 0, dim + 2))
-        _log_uniforms(part(z, 2, dim), u)
-        for s in range(u.strips):
-            power, beyond = _split_huge(theta * _uniform(z, 0, s))
-            inverse = 1.0 / floor(1.0 + log(_uniform(z, 1, s)) / log_one_minus_exp(power))
-            least = exp_moderate(beyond - theta)
-            for k in range(dim):
-                value, excess = exp_pair(u[k, s] * inverse)
-                u[k, s] = inside(
-                    (beyond - log_near(fma(value, least, -excess), decay * value)) * (1.0 / theta)
-                )
-        store_rows(u, block, out, 0)
+            value, excess = exp_pair(u[k, s] * inverse)
+            u[k, s] = inside(
+                (beyond - log_near(fma(value, least, -excess), decay * value)) * (1.0 / theta)
+            )
+    store_rows(u, block, out, 0)

@@ -1,46 +1,66 @@
 """Multinomial and Dirichlet-multinomial draws, by sequential conditional binomials (Davis 1993)."""
 
-from ..blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
-from ..compiler.memory import Tile, column_of, part, tile_of
-from ..compiler.options import (
-    Matrix,
-    OutStack,
-    OutTable,
-    OutVector,
-    Seed,
-    inline,
-    kernel,
-    subroutine,
-)
+from typing import NamedTuple
+
+from ..blocks import Block, pick, store_rows, take
+from ..compiler.arena import Arena, mark, new_floats, rewind
+from ..compiler.functions import implements, inline, kernel, subroutine
+from ..compiler.hints import Either, Indices, Matrix, OutRows, Tile
+from ..compiler.memory import column_of, part
 from ..compiler.vectors import as_words, where
 from ..maths.elementary import SIGN_BIT, to_words
-from ..variates.binomial import SMALL_N, WORK_ROWS, fill_binomials
-from ..variates.bits import RUN, SECOND, Stream, fill_words, open_stream
-from . import dirichlet
-from .dirichlet import fill_weights
+from ..run import Plan, fill, plan
+from ..variates.binomial import SMALL_N, fill_binomials
+from ..variates.bits import RUN, SECOND, Stream, fill_words
+from .dirichlet import Gammas, take_weights
+from .simplex import LARGEST_MASS, LEAST_MASS, most_trials, pick_trials, sum_tolerance, survey
+from .urn import prepare_urn
+
+_RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still fill a vector
 
 
-@inline
-def words_each(largest_n: float) -> int:
-    """The words a binomial takes: inversion needs one, and BTRS two."""
-    return 1 if largest_n < SMALL_N else 2
+class Binomials(NamedTuple):
+    n: Indices
+    largest_n: int
+    weights: Matrix  # one row is made chances once, so that a block need hold only a run of them
 
 
-def _work_rows(dim: int) -> int:
-    return 2 + WORK_ROWS + min(RUN, 2 * dim)
+class Compound(NamedTuple):
+    n: Indices
+    largest_n: int
+    gammas: Gammas
 
 
-@inline
-def _held(dim: int, prepared: bool) -> int:
-    return min(dim, RUN) if prepared else dim
+@kernel
+def prepare_multinomial(arena: Arena, n: Indices, p: Matrix) -> Either:
+    largest, tolerance = most_trials(n), sum_tolerance(p.shape[1])
+    sums, _ = survey(arena, p, 1.0 - tolerance, 1.0 + tolerance)
+    by_trial, urn = prepare_urn(arena, n, largest, p, sums, False)
+    if len(p) == 1 and not by_trial:
+        chances = new_floats(arena, p.shape)
+        for k in range(p.size):
+            chances[0, k] = p[0, k]
+        _to_chances(column_of(chances, 0, p.size))
+        p = chances
+    return Either(by_trial, urn, Binomials(n, largest, p))
 
 
-def scratch_rows(dim: int, prepared: bool) -> int:
-    return BLOCK_ROWS + _held(dim, prepared) + _work_rows(dim)
+@kernel
+def prepare_compound(arena: Arena, n: Indices, alpha: Matrix) -> Either:
+    largest, (sums, least) = most_trials(n), survey(arena, alpha, LEAST_MASS, LARGEST_MASS)
+    by_trial, urn = prepare_urn(arena, n, largest, alpha, sums, True)
+    return Either(by_trial, urn, Compound(n, largest, Gammas(alpha, least < 1.0)))
 
 
-def compound_scratch_rows(dim: int, any_small: bool) -> int:
-    return BLOCK_ROWS + dim + max(_work_rows(dim), dirichlet.work_rows(dim, any_small))
+@implements(plan)
+def _plan_binomials(law: Binomials, dim: int) -> Plan:
+    held = min(dim, RUN) if len(law.weights) == 1 else dim
+    return Plan(4.0 * dim, held + min(RUN, 2 * dim) + 12, _RETRY_WIDTH, False)
+
+
+@implements(plan)
+def _plan_compound(law: Compound, dim: int) -> Plan:
+    return Plan(7.0 * dim, plan(law.gammas, dim).values + 6, _RETRY_WIDTH, False)
 
 
 @subroutine
@@ -59,84 +79,61 @@ def _to_chances(weights: Tile) -> None:
             rest = total
 
 
-@kernel
-def prepare(weights: OutVector) -> None:
-    """Shared weights become chances once, so that a block need hold only a run of categories."""
-    _to_chances(column_of(weights, 0, len(weights)))
+@inline
+def _take_trials(n: Indices, block: Block) -> Tile:
+    left = take(block, 1)
+    for s in range(left.strips):
+        left[s] = pick_trials(n, block, s)
+    return left
 
 
 @subroutine
 def _split_trials(
     stream: Stream,
-    n: Matrix,
-    per_binomial: int,
     block: Block,
-    first: int,
-    dim: int,
-    work: Tile,
+    largest_n: int,
+    left: Tile,
     chances: Tile,
+    first: int,
+    out: OutRows,
 ) -> None:
-    """Replace the chances of the categories from `first` on by their counts, as integers."""
-    left, drawn, retries = part(work, 0, 1), part(work, 1, 1), part(work, 2, WORK_ROWS)
-    for s in range(chances.strips if first == 0 else 0):
-        left[s] = pick(n, block, 0, s)
+    """Store the counts of the categories from `first` on, and take them off the trials `left`."""
+    dim, start = out.shape[1], mark(block.arena)
+    words_each = 1 if largest_n < SMALL_N else 2  # inversion needs one, and BTRS two
+    drawn, bits = take(block, 1), take(block, min(RUN, dim * words_each))
     for k in range(first, min(first + chances.rows, dim - 1)):
-        word = k * per_binomial
+        word, row = k * words_each, part(chances, k - first, 1)
         if word % RUN == 0:
             fill_words(
-                stream,
-                SECOND + word,
-                part(work, 2 + WORK_ROWS, min(RUN, (dim - 1) * per_binomial - word)),
+                stream, SECOND + word, part(bits, 0, min(RUN, (dim - 1) * words_each - word))
             )
-        bits, row = (
-            part(work, 2 + WORK_ROWS + word % RUN, per_binomial),
-            part(chances, k - first, 1),
-        )
-        fill_binomials(stream, k, left, row, bits, retries, drawn)
+        fill_binomials(stream, block, k, left, row, part(bits, word % RUN, words_each), drawn)
         for s in range(row.strips):
             count = where(as_words(row[s]) >= SIGN_BIT, left[s] - drawn[s], drawn[s])
             row[s], left[s] = to_words(count), left[s] - count
-    for s in range(chances.strips if first + chances.rows == dim else 0):
-        chances[chances.rows - 1, s] = to_words(left[s])
+    if first + chances.rows == dim:
+        for s in range(chances.strips):
+            chances[chances.rows - 1, s] = to_words(left[s])
+    store_rows(chances, block, out, first)
+    rewind(block.arena, start)
 
 
-@kernel
-def draw_multinomial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
-    n: Matrix, per_binomial: int, weights: Matrix, prepared: bool,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    held = _held(dim, prepared)
-    work = part(tile, BLOCK_ROWS + held, tile.rows - BLOCK_ROWS - held)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        for first in range(0, dim, held):
-            run = part(tile, BLOCK_ROWS, min(held, dim - first))
-            for k in range(run.rows):
-                for s in range(run.strips):
-                    run[k, s] = pick(weights, block, first + k, s)
-            if not prepared:
-                _to_chances(run)
-            _split_trials(
-                open_stream(seed, span, block), n, per_binomial, block, first, dim, work, run
-            )
-            store_rows(run, block, out, first)
+@implements(fill)
+def _fill_binomials(law: Binomials, stream: Stream, block: Block, out: OutRows) -> None:
+    dim, shared = out.shape[1], len(law.weights) == 1
+    left, held = _take_trials(law.n, block), take(block, min(dim, RUN) if shared else dim)
+    for first in range(0, dim, held.rows):
+        run = part(held, 0, min(held.rows, dim - first))
+        for k in range(run.rows):
+            for s in range(run.strips):
+                run[k, s] = pick(law.weights, block, first + k, s)
+        if not shared:
+            _to_chances(run)
+        _split_trials(stream, block, law.largest_n, left, run, first, out)
 
 
-@kernel
-def draw_dirichlet_multinomial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
-    n: Matrix, per_binomial: int, alpha: Matrix, any_small: bool,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = (
-        part(tile, BLOCK_ROWS, dim),
-        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
-    )
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        stream = open_stream(seed, span, block)
-        fill_weights(stream, alpha, any_small, block, work, weights)
-        _to_chances(weights)
-        _split_trials(stream, n, per_binomial, block, 0, dim, work, weights)
-        store_rows(weights, block, out, 0)
+@implements(fill)
+def _fill_compound(law: Compound, stream: Stream, block: Block, out: OutRows) -> None:
+    weights = take_weights(law.gammas, stream, block)
+    _to_chances(weights)
+    _split_trials(stream, block, law.largest_n, _take_trials(law.n, block), weights, 0, out)

@@ -1,26 +1,37 @@
 """Dirichlet draws: independent gammas, divided by their sum."""
 
 import math
+from typing import NamedTuple
 
-from ..blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
-from ..compiler.memory import Tile, part, tile_of
-from ..compiler.options import Matrix, OutMatrix, OutStack, Seed, inline, kernel, subroutine
+from ..blocks import Block, pick, store_rows, take
+from ..compiler.arena import Arena, mark, rewind
+from ..compiler.functions import implements, kernel, subroutine
+from ..compiler.hints import Matrix, OutRows, Tile
+from ..compiler.memory import part
 from ..compiler.vectors import as_words, floats, maximum, minimum, where
 from ..maths.elementary import exp, log
-from ..variates.bits import POWERS, RUN, Stream, fill_words, open_stream, uniform
+from ..run import Plan, fill, plain_plan, plan
+from ..variates.bits import POWERS, RUN, Stream, fill_words, uniform
 from ..variates.gamma import to_gammas
 from ..variates.normal import fill_normals
+from .simplex import LARGEST_MASS, LEAST_MASS, survey
 
 _CHUNK = RUN // 2  # categories at a time: their normals and their words make one run
 
 
-def work_rows(dim: int, any_small: bool) -> int:
-    """Scratch rows for `fill_weights`."""
-    return max(3 * min(dim, _CHUNK) + 2, dim * any_small)
+class Gammas(NamedTuple):
+    alpha: Matrix
+    any_small: bool  # whether an alpha is below 1
 
 
-def scratch_rows(dim: int, any_small: bool) -> int:
-    return BLOCK_ROWS + dim + work_rows(dim, any_small)
+@kernel
+def prepare_dirichlet(arena: Arena, alpha: Matrix) -> Gammas:
+    return Gammas(alpha, survey(arena, alpha, LEAST_MASS, LARGEST_MASS)[1] < 1.0)
+
+
+@implements(plan)
+def _plan(law: Gammas, dim: int) -> Plan:
+    return plain_plan(3.0 * dim, dim if law.any_small else (dim + 3 * min(dim, _CHUNK)) // 2)
 
 
 @subroutine
@@ -45,28 +56,30 @@ def _apply_powers(alpha: Matrix, block: Block, bits: Tile, weights: Tile) -> Non
 
 
 @subroutine
-def fill_weights(
-    stream: Stream, alpha: Matrix, any_small: bool, block: Block, work: Tile, weights: Tile
-) -> None:
-    """Fill `weights` with Dirichlet draws, each up to a positive factor."""
-    for chunk in range((weights.rows + _CHUNK - 1) // _CHUNK):
-        first = chunk * _CHUNK
-        count = min(_CHUNK, weights.rows - first)
-        normals, bits, queue = (
-            part(work, 0, count),
-            part(work, count, count),
-            part(work, 2 * count, count + 1),
+def take_weights(law: Gammas, stream: Stream, block: Block) -> Tile:
+    """Dirichlet draws, each up to a positive factor."""
+    dim = law.alpha.shape[1]
+    weights, start = take(block, dim), mark(block.arena)
+    for first in range(0, dim, _CHUNK):
+        count = min(_CHUNK, dim - first)
+        variates, queue = take(block, 2 * count), take(block, count + 1)
+        fill_normals(stream, block, 2 * first, count, variates)
+        normals, bits = part(variates, 0, count), part(variates, count, count)
+        to_gammas(
+            stream, block, law.alpha, first, normals, bits, queue, part(weights, first, count)
         )
-        fill_normals(stream, block, 2 * first, count, part(work, 0, 2 * count))
-        to_gammas(stream, block, alpha, first, normals, bits, queue, part(weights, first, count))
-    if any_small:
-        bits = part(work, 0, weights.rows)
+        rewind(block.arena, start)
+    if law.any_small:
+        bits = take(block, dim)
         fill_words(stream, POWERS, bits)
-        _apply_powers(alpha, block, bits, weights)
+        _apply_powers(law.alpha, block, bits, weights)
+        rewind(block.arena, start)
+    return weights
 
 
-@inline
-def normalise(weights: Tile) -> None:
+@implements(fill)
+def _fill(law: Gammas, stream: Stream, block: Block, out: OutRows) -> None:
+    weights = take_weights(law, stream, block)
     for s in range(weights.strips):
         total = floats(0.0)
         for k in range(weights.rows):
@@ -75,19 +88,4 @@ def normalise(weights: Tile) -> None:
         for k in range(weights.rows):
             # A weight that is the whole sum gives exactly 1, which the reciprocal may miss.
             weights[k, s] = where(weights[k, s] < total, weights[k, s] * inverse, 1.0)
-
-
-@kernel
-def draw_dirichlet(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix, alpha: Matrix, any_small: bool
-) -> None:
-    dim, tile = out.shape[1], tile_of(scratch)
-    weights, work = (
-        part(tile, BLOCK_ROWS, dim),
-        part(tile, BLOCK_ROWS + dim, tile.rows - BLOCK_ROWS - dim),
-    )
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_weights(open_stream(seed, span, block), alpha, any_small, block, work, weights)
-        normalise(weights)
-        store_rows(weights, block, out, 0)
+    store_rows(weights, block, out, 0)

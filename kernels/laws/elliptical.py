@@ -1,68 +1,115 @@
-"""Draws from the normal, t and skew-normal laws: x = loc + root z, for standard normals z."""
+"""The normal, t and skew-normal laws: x = loc + root z, for standard normals z."""
 
-from ..blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate, pick, store_rows
-from ..compiler.memory import Tile, part, tile_of
-from ..compiler.options import (
-    Indices,
-    Matrix,
-    OutMatrix,
-    OutStack,
-    Seed,
-    Stack,
-    inline,
-    kernel,
-    subroutine,
-)
+import math
+from typing import Any, NamedTuple
+
+from ..blocks import Block, pick, store_shifted
+from ..compiler.arena import Arena, new_floats
+from ..compiler.functions import implements, inline, kernel, subroutine
+from ..compiler.hints import Factor, Floats, Matrix, OutRows, Tile, Vector
+from ..compiler.memory import read
+from ..compiler.python import require
 from ..compiler.vectors import any_lane, fma, minimum, sqrt, where
-from ..factors.products import multiply
+from ..factors.interface import colour, normal_count
 from ..maths.elementary import exp_moderate
-from ..variates.bits import Stream, open_stream
+from ..run import Plan, fill, plan
+from ..variates.bits import Stream
 from ..variates.gamma import gamma_row, log_power_base
-from ..variates.normal import fill_normals
+from ..variates.normal import take_normals
 
-_MIXING_ROWS = 3  # a further normal, a word, and the gamma made of them
-
-
-def scratch_rows(dim: int) -> int:
-    return BLOCK_ROWS + 2 * dim + _MIXING_ROWS
+LEAST_DF, LARGEST_DF = 1e-300, 1e300  # they leave room to square, invert and take log-gammas
 
 
-@inline
-def carve(tile: Tile, dim: int) -> tuple[Tile, Tile]:
-    """Tiles for the draws, and for the variates behind them."""
-    return part(tile, BLOCK_ROWS, dim), part(tile, BLOCK_ROWS + dim, dim + _MIXING_ROWS)
+class Normal(NamedTuple):
+    loc: Matrix
+    factor: Factor
+
+
+class Student(NamedTuple):
+    loc: Matrix
+    factor: Factor
+    df: Vector
+    half_df: Vector  # at most `LARGEST_DF` / 2, where the chi-square's spread is far below rounding
+    spread: Vector  # multiplies the factor's root, so that a batch of conditionals can share one
+    mixed: bool  # unless df is infinite, and then the draws are the normal's
+
+
+class SkewNormal(NamedTuple):
+    loc: Matrix
+    factor: Factor
+    tilt: Matrix  # weights on x - loc. The last column divides the others, which keeps all finite.
 
 
 @subroutine
-def shift(loc: Matrix, sign: float, block: Block, x: Tile) -> None:
-    """x += sign * loc."""
-    for k in range(x.rows):
-        for s in range(x.strips):
-            x[k, s] = fma(pick(loc, block, k, s), sign, x[k, s])
+def _require_vectors(vectors: Matrix, dim: int) -> None:
+    valid = vectors.shape[1] == dim
+    for i in range(vectors.size):
+        valid &= abs(read(vectors, i)) < math.inf
+    require(valid)
 
 
 @kernel
-def draw_normal(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    loc: Matrix, roots: Stack, which: Indices, reach: int,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    x, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), block, 0, dim, part(z, 0, dim))
-        multiply(roots, which, reach, block, z, x)
-        shift(loc, 1.0, block, x)
-        store_rows(x, block, out, 0)
+def prepare_normal(arena: Arena, loc: Matrix, factor: Factor) -> Normal:
+    _require_vectors(loc, factor.dim)
+    return Normal(loc, factor)
+
+
+@kernel
+def prepare_student(
+    arena: Arena, loc: Matrix, factor: Factor, df: Vector, spread: Vector
+) -> Student:
+    _require_vectors(loc, factor.dim)
+    half_df = new_floats(arena, df.shape)
+    for i in range(len(df)):
+        require(df[i] >= LEAST_DF)
+        half_df[i] = 0.5 * min(df[i], LARGEST_DF)
+    return Student(loc, factor, df, half_df, spread, len(df) != 1 or df[0] < math.inf)
+
+
+@kernel
+def prepare_skew_normal(
+    arena: Arena, loc: Matrix, factor: Factor, variances: Matrix, alpha: Matrix
+) -> SkewNormal:
+    dim = factor.dim
+    _require_vectors(loc, dim)
+    _require_vectors(alpha, dim)
+    tilt = new_floats(arena, (len(alpha) if len(variances) == 1 else len(variances), dim + 1))
+    for row in range(len(tilt)):
+        i, j, largest = min(row, len(alpha) - 1), min(row, len(variances) - 1), 1.0
+        for k in range(dim):
+            largest = max(largest, abs(alpha[i, k]))
+        for k in range(dim):
+            tilt[row, k] = (
+                alpha[i, k] / largest / math.sqrt(variances[j, k]) if variances[j, k] else 0.0
+            )
+        tilt[row, dim] = 1.0 / largest
+    return SkewNormal(loc, factor, tilt)
+
+
+@inline
+def plan_beside(factor: Factor, cost: float) -> Plan:
+    """The factor's plan, with the cost of the law's own work for each component."""
+    own = plan(factor, factor.dim)
+    return Plan(own.cost + cost * factor.dim, own.values, own.width, own.by_member)
+
+
+@implements(plan)
+def _plan(law: Normal | Student | SkewNormal, dim: int) -> Plan:
+    return plan_beside(law.factor, 2.0)
+
+
+@implements(fill)
+def _fill_normal(law: Normal, stream: Stream, block: Any, out: OutRows) -> None:
+    z = take_normals(block, stream, normal_count(law.factor), 0)
+    store_shifted(block, law.loc, colour(law.factor, block, z), out)
 
 
 @subroutine
-def divide_by_chi(stream: Stream, block: Block, half_df: Matrix, z: Tile, x: Tile) -> None:
-    """x /= sqrt(chi2(df) / df), from a tile `z` that holds ``dim + 1`` normals and a word."""
-    gammas = gamma_row(stream, block, half_df, z, x.rows)
+def _divide_by_chi(law: Student, stream: Stream, block: Block, gammas: Tile, x: Tile) -> None:
+    """x *= spread / sqrt(chi2(df) / df)."""
     for s in range(x.strips):
-        shape = pick(half_df, block, 0, s)
-        scale = sqrt(shape / gammas[s])
+        shape = pick(law.half_df, block, 0, s)
+        scale = sqrt(shape / gammas[s]) * pick(law.spread, block, 0, s)
         if any_lane(shape < 1.0):
             # The further factor U^(-1 / 2a) is applied as two finite halves. Then a draw
             # overflows only where its true value does, and a zero never meets an infinity.
@@ -75,50 +122,32 @@ def divide_by_chi(stream: Stream, block: Block, half_df: Matrix, z: Tile, x: Til
                 x[k, s] = x[k, s] * scale
 
 
-@kernel
-def draw_t(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    loc: Matrix, roots: Stack, which: Indices, reach: int, half_df: Matrix,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    x, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        stream = open_stream(seed, span, block)
-        fill_normals(stream, block, 0, dim + 1, part(z, 0, dim + 2))
-        multiply(roots, which, reach, block, z, x)
-        divide_by_chi(stream, block, half_df, z, x)
-        shift(loc, 1.0, block, x)
-        store_rows(x, block, out, 0)
+@implements(fill)
+def _fill_student(law: Student, stream: Stream, block: Block, out: OutRows) -> None:
+    count = normal_count(law.factor)
+    z = take_normals(block, stream, count + law.mixed, int(law.mixed))
+    x = colour(law.factor, block, z)
+    if law.mixed:
+        _divide_by_chi(law, stream, block, gamma_row(stream, block, law.half_df, z, count), x)
+    store_shifted(block, law.loc, x, out)
 
 
-@subroutine
-def reflect(tilt: Matrix, block: Block, z: Tile, x: Tile) -> None:
-    """Negate x where a further normal exceeds its tilt (Azzalini and Capitanio 1999, prop. 1).
+@inline
+def tilted(tilt: Matrix, block: Block, x: Tile, s: int, total: Floats) -> Floats:
+    for k in range(x.rows):
+        total = fma(pick(tilt, block, k, s), x[k, s], total)
+    return total
 
-    The last column of `tilt` divides the others, which keeps all of them finite.
-    """
-    dim = x.rows
+
+@implements(fill)
+def _fill_skew_normal(law: SkewNormal, stream: Stream, block: Block, out: OutRows) -> None:
+    """Negate a normal draw where a further normal exceeds its tilt (Azzalini and Capitanio 1999, prop. 1)."""
+    count = normal_count(law.factor)
+    z = take_normals(block, stream, count + 1, 0)
+    x = colour(law.factor, block, z)
     for s in range(x.strips):
-        margin = -pick(tilt, block, dim, s) * z[dim, s]
-        for k in range(dim):
-            margin = fma(pick(tilt, block, k, s), x[k, s], margin)
+        margin = tilted(law.tilt, block, x, s, -pick(law.tilt, block, x.rows, s) * z[count, s])
         sign = where(margin < 0.0, -1.0, 1.0)
-        for k in range(dim):
+        for k in range(x.rows):
             x[k, s] = x[k, s] * sign
-
-
-@kernel
-def draw_skew_normal(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    loc: Matrix, roots: Stack, which: Indices, reach: int, tilt: Matrix,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    x, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), block, 0, dim + 1, part(z, 0, dim + 1))
-        multiply(roots, which, reach, block, z, x)
-        reflect(tilt, block, z, x)
-        shift(loc, 1.0, block, x)
-        store_rows(x, block, out, 0)
+    store_shifted(block, law.loc, x, out)

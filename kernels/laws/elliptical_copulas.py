@@ -1,42 +1,44 @@
 """The Gaussian and t copulas: draws and log-densities."""
 
-from ..blocks import END_BLOCK, FIRST_BLOCK, Span, load_points, locate, store_rows, store_values
-from ..compiler.memory import Tile, gather, part, read, scatter, tile_of
-from ..compiler.options import (
-    Indices,
-    Matrix,
-    OutMatrix,
-    OutStack,
-    OutVector,
-    Seed,
-    Stack,
-    Vector,
-    inline,
-    kernel,
-    subroutine,
-)
-from ..compiler.vectors import (
-    LANES,
-    Floats,
-    floats,
-    fma,
-    lane_numbers,
-    maximum,
-    minimum,
-    sqrt,
-    where,
-)
-from ..factors.products import multiply, solve
+from typing import NamedTuple
+
+from ..blocks import Block, Points, store_rows, take
+from ..compiler.functions import implements, inline, kernel, subroutine
+from ..compiler.hints import Factor, Floats, OutRows, OutVector, Tile, Vector
+from ..compiler.memory import gather, read, scatter
+from ..compiler.types import LANES
+from ..compiler.vectors import any_lane, floats, fma, lane_numbers, maximum, minimum, sqrt, where
+from ..factors.interface import colour, log_peak, measure, normal_count, squared_length
 from ..maths import student
 from ..maths.elementary import exp_moderate, expm1, log1p
-from ..maths.special import normal_quantile, normal_tail
-from ..variates.bits import Stream, open_stream
+from ..maths.special import HALF_LOG_2PI, far_normal_quantile, normal_quantile, normal_tail
+from ..run import Plan, fill, log_density, plan
+from ..variates.bits import Stream
 from ..variates.gamma import gamma_row, log_power_base
-from ..variates.normal import fill_normals
-from .cube import HUGE_LOG, fold, inside
-from .elliptical import carve
-from .elliptical_density import carve as carve_points
-from .elliptical_density import squared_length, t_correction
+from ..variates.normal import take_normals
+from .cube import HUGE_LOG, Edges, inside, log_tail, take_folded
+from .elliptical import plan_beside
+from .elliptical_density import t_correction
+
+
+class GaussianCube(NamedTuple):
+    factor: Factor
+
+
+class StudentCube(NamedTuple):
+    factor: Factor
+    half_df: Vector
+    table: Vector  # see `maths.student`
+
+
+@implements(plan)
+def _plan_gaussian(law: GaussianCube, dim: int) -> Plan:
+    return plan_beside(law.factor, 3.0)
+
+
+@implements(plan)
+def _plan_student(law: StudentCube, dim: int) -> Plan:
+    return plan_beside(law.factor, 10.0)  # between a draw's and a density's
 
 
 @inline
@@ -44,25 +46,12 @@ def _from_tail(x: Floats, tail: Floats) -> Floats:
     return inside(where(x < 0.0, tail, 1.0 - tail))
 
 
-@kernel
-def draw_gaussian(
-    span: Span,
-    scratch: OutStack,
-    seed: Seed,
-    out: OutMatrix,
-    roots: Stack,
-    which: Indices,
-    reach: int,
-) -> None:
-    dim, tile = out.shape[1], tile_of(scratch)
-    x, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        fill_normals(open_stream(seed, span, block), block, 0, dim, part(z, 0, dim))
-        multiply(roots, which, reach, block, z, x)
-        for i in range(x.size):
-            x[i] = _from_tail(x[i], normal_tail(x[i]))
-        store_rows(x, block, out, 0)
+@implements(fill)
+def _fill_gaussian(law: GaussianCube, stream: Stream, block: Block, out: OutRows) -> None:
+    x = colour(law.factor, block, take_normals(block, stream, normal_count(law.factor), 0))
+    for i in range(x.size):
+        x[i] = _from_tail(x[i], normal_tail(x[i]))
+    store_rows(x, block, out, 0)
 
 
 @subroutine
@@ -82,47 +71,40 @@ def _through_t(stream: Stream, table: Vector, gammas: Tile, x: Tile) -> None:
             x[k, s] = _from_tail(x[k, s], student.tail(table, q, log1p(q) + beyond))
 
 
-@kernel
-def draw_student(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    roots: Stack, which: Indices, reach: int, half_df: Matrix, table: Vector,
-) -> None:  # fmt: skip
-    dim, tile = out.shape[1], tile_of(scratch)
-    x, z = carve(tile, dim)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        stream = open_stream(seed, span, block)
-        fill_normals(stream, block, 0, dim + 1, part(z, 0, dim + 2))
-        multiply(roots, which, reach, block, z, x)
-        _through_t(stream, table, gamma_row(stream, block, half_df, z, dim), x)
-        store_rows(x, block, out, 0)
+@implements(fill)
+def _fill_student(law: StudentCube, stream: Stream, block: Block, out: OutRows) -> None:
+    count = normal_count(law.factor)
+    z = take_normals(block, stream, count + 1, 1)
+    x = colour(law.factor, block, z)
+    _through_t(stream, law.table, gamma_row(stream, block, law.half_df, z, count), x)
+    store_rows(x, block, out, 0)
 
 
-@kernel
-def gaussian_logpdf(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    mode: int, lower: Stack, which: Indices, log_det: float,
-) -> None:  # fmt: skip
-    tile = tile_of(scratch)
-    x, sums, result = carve_points(tile, points.shape[2])
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
-        fold(mode, x, result)
-        for i in range(x.size):
-            x[i] = normal_quantile(abs(x[i])) * where(x[i] < 0.0, -1.0, 1.0)
-        for s in range(x.strips):
-            result[s] = result[s] + squared_length(x, s)
-        solve(lower, which, block, x, sums)
-        for s in range(x.strips):
-            result[s] = fma(result[s] - squared_length(x, s), 0.5, -0.5 * log_det)
-        store_values(result, block, out)
+@inline
+def _half_log_det(factor: Factor, block: Block) -> Floats:
+    return -HALF_LOG_2PI * factor.dim - log_peak(factor, block, 0)
+
+
+@implements(log_density)
+def _gaussian_density(law: GaussianCube, points: Points, block: Block, result: Tile) -> None:
+    x, q = take_folded(points, block, Edges(False, False), False, result), take(block, 1)
+    for i in range(x.size):
+        tail = abs(x[i])
+        score = normal_quantile(tail)
+        if any_lane(tail > 1.0):
+            score = where(tail > 1.0, -far_normal_quantile(-tail), score)
+        x[i] = where(x[i] < 0.0, -score, score)
+    for s in range(x.strips):
+        result[s] += squared_length(x, s)
+    measure(law.factor, block, x, q)
+    for s in range(x.strips):
+        result[s] = fma(result[s] - q[s], 0.5, -_half_log_det(law.factor, block))
 
 
 @subroutine
 def _signed_logs(table: Vector, folded: Floats) -> Floats:
     """log(1 + t^2 / df) at the quantile t, with the sign of t."""
-    w = student.inverse_tail(table, abs(folded))
+    w = student.inverse_tail(table, log_tail(folded))
     return w * w / where(folded < 0.0, read(table, student.DF), -read(table, student.DF))
 
 
@@ -156,26 +138,13 @@ def _to_scaled_quantiles(table: Vector, x: Tile, largest: Tile, result: Tile) ->
         largest[s], result[s] = top, fma(total, 0.5, result[s])
 
 
-@kernel
-def student_logpdf(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    mode: int, lower: Stack, which: Indices, log_det: float, table: Vector,
-) -> None:  # fmt: skip
-    """It needs one scratch row more than `elliptical_density` does."""
-    dim, df, tile = points.shape[2], read(table, student.DF), tile_of(scratch)
-    (x, sums, result), largest = carve_points(tile, dim), part(tile, tile.rows - 1, 1)
-    peak = (
-        t_correction(floats(df), floats(dim))
-        - dim * t_correction(floats(df), floats(1.0))
-        - 0.5 * log_det
-    )
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
-        fold(mode, x, result)
-        _to_scaled_quantiles(table, x, largest, result)
-        solve(lower, which, block, x, sums)
-        for s in range(x.strips):
-            rest = log1p(squared_length(x, s) + expm1(-largest[s]))
-            result[s] = result[s] + fma(rest, -0.5 * (df + dim), peak)
-        store_values(result, block, out)
+@implements(log_density)
+def _student_density(law: StudentCube, points: Points, block: Block, result: Tile) -> None:
+    x = take_folded(points, block, Edges(False, False), False, result)
+    df, largest, q = floats(read(law.table, student.DF)), take(block, 1), take(block, 1)
+    peak = t_correction(df, floats(x.rows)) - x.rows * t_correction(df, floats(1.0))
+    _to_scaled_quantiles(law.table, x, largest, result)
+    measure(law.factor, block, x, q)
+    for s in range(x.strips):
+        rest = log1p(q[s] + expm1(-largest[s]))
+        result[s] += fma(rest, -0.5 * (df + x.rows), peak - _half_log_det(law.factor, block))

@@ -1,137 +1,153 @@
-"""Log-densities of the normal, t and skew-normal laws.
-
-Each kernel writes NaN where a point is not finite or its squared distance overflows, and says
-whether it did, so that the caller can treat those rare rows with more care.
-"""
+"""Log-densities of the normal, t and skew-normal laws, and the Mahalanobis distance."""
 
 import math
+from typing import Any, NamedTuple
 
-from ..blocks import (
-    BLOCK_ROWS,
-    END_BLOCK,
-    FIRST_BLOCK,
-    Span,
-    load_points,
-    locate,
-    pick,
-    store_values,
-    varies,
-)
-from ..compiler.memory import Tile, part, tile_of
-from ..compiler.options import (
-    Indices,
-    Matrix,
-    OutStack,
-    OutVector,
-    Stack,
-    inline,
-    kernel,
-    subroutine,
-)
-from ..compiler.vectors import Floats, any_lane, floats, fma, minimum, where
-from ..factors.products import PANEL, solve
-from ..maths.elementary import LN2, log, log1p
+from ..blocks import Block, Points, load_points, pick, shift, take, take_points, varies
+from ..compiler.functions import implements, inline, subroutine
+from ..compiler.hints import Factor, Floats, Matrix, Tile
+from ..compiler.vectors import any_lane, floats, fma, maximum, minimum, sqrt, where
+from ..factors.interface import log_peak, measure, rank
+from ..maths.elementary import LN2, exp, log, log1p, log_any
 from ..maths.special import gamma_remainder, log_normal_cdf
-from .elliptical import shift
+from ..run import Plan, log_density, plan
+from .elliptical import LARGEST_DF, Normal, SkewNormal, Student, plan_beside, tilted
 
-_POINTS = BLOCK_ROWS + PANEL + 1  # the first scratch row of the points
+_SHRINK, _LOG_SHRINK = 2.0**-500, 500 * LN2
+_MOST_SHRINKS = 3  # a gap of 1e308, over a deviation of 1e-162, then has a finite square
 
 
-def scratch_rows(dim: int) -> int:
-    return _POINTS + dim
+class Distance(NamedTuple):
+    """The Mahalanobis distance, in place of a log-density."""
+
+    loc: Matrix
+    factor: Factor
+
+
+@implements(plan)
+def _plan(law: Distance, dim: int) -> Plan:
+    return plan_beside(law.factor, 2.0)
 
 
 @inline
-def carve(tile: Tile, dim: int) -> tuple[Tile, Tile, Tile]:
-    """Tiles for the points, for `solve`, and for the result."""
-    return part(tile, _POINTS, dim), part(tile, BLOCK_ROWS, PANEL), part(tile, _POINTS - 1, 1)
+def _gaps(law: Any, points: Points, block: Block) -> Tile:
+    x = take_points(points, block)
+    shift(law.loc, -1.0, block, x)
+    return x
 
 
-@inline
-def squared_length(x: Tile, s: int) -> Floats:
-    total = floats(0.0)
-    for k in range(x.rows):
-        total = fma(x[k, s], x[k, s], total)
-    return total
+@subroutine
+def _squared_distances(law: Any, points: Points, block: Block, gaps: Tile, q: Tile) -> bool:
+    """Fill q, with inf off the support or on overflow, and NaN for a NaN. Say whether all are finite."""
+    measure(law.factor, block, gaps, q)
+    unusual = False
+    for s in range(q.strips):
+        unusual |= any_lane(~((q[s] >= 0.0) & (q[s] < math.inf)))
+    if unusual:
+        x = load_points(points, block, gaps)
+        for s in range(q.strips):
+            value = where(q[s] >= 0.0, q[s], math.inf)
+            for k in range(x.rows):
+                value = where(x[k, s] != x[k, s], math.nan, value)
+            q[s] = value
+    return not unusual
 
 
-@kernel
-def quadratic(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    loc: Matrix, lower: Stack, which: Indices, offset: Matrix, slope: float,
-) -> bool:  # fmt: skip
-    """offset + slope * q, for the squared Mahalanobis distance q."""
-    tile, far = tile_of(scratch), False
-    x, sums, result = carve(tile, points.shape[2])
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
-        shift(loc, -1.0, block, x)
-        solve(lower, which, block, x, sums)
-        for s in range(x.strips):
-            q = squared_length(x, s)
-            result[s] = where(q < math.inf, fma(q, slope, pick(offset, block, 0, s)), math.nan)
-            far |= any_lane(~(q < math.inf))
-        store_values(result, block, out)
-    return far
+@subroutine
+def _log_squared_distances(law: Any, points: Points, block: Block, x: Tile, q: Tile) -> Tile:
+    """The logs of q, which are found on a smaller scale where it overflowed. `x` is scratch."""
+    logs, shrunk = take(block, 1), take(block, 1)
+    for s in range(q.strips):
+        logs[s] = log_any(q[s])
+    for shrinks in range(1, _MOST_SHRINKS + 1):
+        load_points(points, block, x)
+        for i in range(x.size):
+            x[i] = x[i] * _SHRINK
+        shift(law.loc, -_SHRINK, block, x)
+        for _ in range(1, shrinks):
+            for i in range(x.size):
+                x[i] = x[i] * _SHRINK
+        measure(law.factor, block, x, shrunk)
+        for s in range(q.strips):
+            found = (logs[s] == math.inf) & (shrunk[s] > 1.0)  # a smaller one never overflowed
+            logs[s] = where(found, log_any(shrunk[s]) + 2 * shrinks * _LOG_SHRINK, logs[s])
+    return logs
+
+
+@implements(log_density)
+def _distance(law: Distance, points: Points, block: Block, q: Tile) -> None:
+    x = _gaps(law, points, block)
+    finite = _squared_distances(law, points, block, x, q)
+    logs = q if finite else _log_squared_distances(law, points, block, x, q)
+    for s in range(q.strips):
+        q[s] = sqrt(q[s]) if finite else where(q[s] == math.inf, exp(0.5 * logs[s]), sqrt(q[s]))
+
+
+@implements(log_density)
+def _normal_density(law: Normal, points: Points, block: Block, q: Tile) -> None:
+    _squared_distances(law, points, block, _gaps(law, points, block), q)
+    for s in range(q.strips):
+        q[s] = fma(q[s], -0.5, log_peak(law.factor, block, s))
 
 
 @subroutine
 def t_correction(df: Floats, rank: Floats) -> Floats:
     """What the t's log-density at its centre exceeds the normal's by, for 1e-300 <= df."""
-    a, h = 0.5 * minimum(df, 1e300), 0.5 * rank
+    a, h = 0.5 * minimum(df, LARGEST_DF), 0.5 * rank
     remainders = gamma_remainder(a + h, log(a + h)) - gamma_remainder(a, log(a))
     return remainders + fma(a + h, log1p(h / a), -h)
 
 
-@kernel
-def t_logpdf(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    loc: Matrix, lower: Stack, which: Indices, terms: Matrix,
-) -> bool:  # fmt: skip
-    """The columns of `terms` are the normal's log-density at its centre, df, and the rank."""
-    tile, far = tile_of(scratch), False
-    x, sums, result = carve(tile, points.shape[2])
-    peak = power = inverse_df = floats(0.0)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
-        shift(loc, -1.0, block, x)
-        solve(lower, which, block, x, sums)
-        for s in range(x.strips):
-            if s == 0 or varies(terms, block):
-                df, rank = pick(terms, block, 1, s), pick(terms, block, 2, s)
-                peak = pick(terms, block, 0, s) + t_correction(df, rank)
-                power, inverse_df = -0.5 * (df + rank), 1.0 / df
-            q = squared_length(x, s)
-            decay = where(inverse_df > 0.0, power * log1p(q * inverse_df), -0.5 * q)
-            result[s] = where(q * inverse_df < math.inf, peak + decay, math.nan)
-            far |= any_lane(~(q * inverse_df < math.inf))
-        store_values(result, block, out)
-    return far
+@subroutine
+def _far_log1p(law: Student, block: Block, s: int, log_q: Floats) -> Floats:
+    """log(1 + q / (df spread^2)), where the ratio or q itself is not finite."""
+    log_ratio = (
+        log_q - log_any(pick(law.df, block, 0, s)) - 2.0 * log(pick(law.spread, block, 0, s))
+    )
+    return maximum(0.0, log_ratio) + log1p(exp(-abs(log_ratio)))
 
 
-@kernel
-def skew_normal_logpdf(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    loc: Matrix, lower: Stack, which: Indices, peak: Matrix, tilt: Matrix,
-) -> bool:  # fmt: skip
-    tile, far = tile_of(scratch), False
-    x, sums, result = carve(tile, points.shape[2])
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
-        shift(loc, -1.0, block, x)
-        for s in range(x.strips):
-            total = floats(0.0)
-            for k in range(x.rows):
-                total = fma(pick(tilt, block, k, s), x[k, s], total)
-            result[s] = log_normal_cdf(total / pick(tilt, block, x.rows, s)) + LN2
-        solve(lower, which, block, x, sums)
-        for s in range(x.strips):
-            q = squared_length(x, s)
-            value = result[s] + fma(q, -0.5, pick(peak, block, 0, s))
-            result[s] = where(q < math.inf, value, math.nan)
-            far |= any_lane(~(q < math.inf))
-        store_values(result, block, out)
-    return far
+@implements(log_density)
+def _student_density(law: Student, points: Points, block: Block, result: Tile) -> None:
+    x, q = _gaps(law, points, block), take(block, 1)
+    finite = _squared_distances(law, points, block, x, q)
+    logs = q if finite else _log_squared_distances(law, points, block, x, q)
+    offset = power = inverse_df = inverse_spread = dimensions = floats(0.0)
+    for s in range(q.strips):
+        if (
+            s == 0
+            or varies(law.df, block)
+            or varies(law.spread, block)
+            or any_lane(rank(law.factor, block, s) != dimensions)
+        ):
+            df, dimensions, spread = (
+                pick(law.df, block, 0, s),
+                rank(law.factor, block, s),
+                pick(law.spread, block, 0, s),
+            )
+            offset = t_correction(df, dimensions) - dimensions * log(spread)
+            power, inverse_df, inverse_spread = -0.5 * (df + dimensions), 1.0 / df, 1.0 / spread
+        ratio = q[s] * inverse_spread * inverse_spread * inverse_df
+        decay = log1p(ratio)
+        if any_lane(~(ratio < math.inf)):
+            decay = where(
+                ratio < math.inf,
+                decay,
+                _far_log1p(law, block, s, log_any(q[s]) if finite else logs[s]),
+            )
+        result[s] = (
+            log_peak(law.factor, block, s)
+            + offset
+            + where(inverse_df > 0.0, power * decay, -0.5 * q[s])
+        )
+
+
+@implements(log_density)
+def _skew_normal_density(law: SkewNormal, points: Points, block: Block, result: Tile) -> None:
+    x, q = _gaps(law, points, block), take(block, 1)
+    for s in range(x.strips):
+        slant = tilted(law.tilt, block, x, s, floats(0.0)) / pick(law.tilt, block, x.rows, s)
+        result[s] = log_normal_cdf(slant) + LN2 + log_peak(law.factor, block, s)
+    _squared_distances(law, points, block, x, q)
+    for s in range(x.strips):
+        result[s] = where(q[s] < math.inf, fma(q[s], -0.5, result[s]), -q[s])

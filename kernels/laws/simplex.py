@@ -1,34 +1,100 @@
-"""Parameter checks in one pass. They say only whether all is well; the caller finds out why not."""
+"""Checking trials and weights, and telling whether rounding explains a sum that misses 1."""
 
 import math
 
-from ..compiler.memory import read, write
-from ..compiler.options import Matrix, OutVector, inline, kernel
+from ..blocks import Block, pick
+from ..compiler.arena import Arena, new_floats
+from ..compiler.functions import inline, kernel, subroutine
+from ..compiler.hints import Floats, Indices, Matrix, Memory, OutIndices, Vector, Walk
+from ..compiler.memory import read, read_index
+from ..compiler.python import require
+from ..compiler.vectors import as_words, to_floats
 from ..maths.elementary import add_exactly
 
 MAX_TRIALS = 2**53  # beyond it, float64 cannot count
-# Bounds on df and on sum(alpha). They leave room to square, invert and take log-gammas.
-SMALLEST, LARGEST = 1e-300, 1e300
-_FLOAT32_EPS = 2.0**-23
+LEAST_MASS, LARGEST_MASS = (
+    1e-300,
+    1e300,
+)  # of sum(alpha); room to square, invert and take log-gammas
+WIDEST_MISS = 0.0201  # that of [0.17] * 6. A wider one is more likely a mistake.
+_FLOAT32_EPS, _FLOAT16_EPS = 2.0**-23, 2.0**-10
+_BEYOND_FLOAT16 = (1 << 42) - 1  # the bits of a float64 that a float16 lacks
 
 
 @inline
 def sum_tolerance(dim: int) -> float:
-    """How far a sum may miss 1: float32 rounding, which a later cast to float64 keeps."""
+    """How far a sum may miss 1 unnoticed: float32 rounding, which a later cast to float64 keeps."""
     return _FLOAT32_EPS * (2 + math.sqrt(dim))
 
 
-@kernel
-def least_weight(weights: Matrix, low: float, high: float, sums: OutVector) -> float:
-    """Sum each row, and return the least entry; or -1 if one is negative or a sum out of range."""
-    rows, columns = weights.shape
-    least, valid = math.inf, True
-    for row in range(rows):
+@subroutine
+def most_trials(n: Indices) -> int:
+    largest = 0
+    for i in range(len(n)):
+        require(0 <= n[i] <= MAX_TRIALS)
+        largest = max(largest, n[i])
+    return largest
+
+
+@inline
+def pick_trials(n: Indices, block: Block, strip: int) -> Floats:
+    return to_floats(as_words(pick(n, block, 0, strip)))
+
+
+@subroutine
+def survey(arena: Arena, weights: Matrix, low: float, high: float) -> tuple[Vector, float]:
+    """Each row's sum, which must lie from `low` to `high`; and the least entry, which must be >= 0."""
+    sums, least, valid = new_floats(arena, (len(weights),)), math.inf, True
+    for row in range(len(weights)):
         total = lost = 0.0
-        for k in range(row * columns, (row + 1) * columns):
-            weight = read(weights, k)
-            least = weight if weight < least else least
-            total, lost = add_exactly(total, lost, weight)  # many tiny weights must not vanish
-        write(sums, row, total + lost)
+        for k in range(weights.shape[1]):
+            least = min(least, weights[row, k])
+            total, lost = add_exactly(
+                total, lost, weights[row, k]
+            )  # many tiny weights must not vanish
+        sums[row] = total + lost
         valid &= (total + lost >= low) & (total + lost <= high)
-    return least if valid and least >= 0.0 else -1.0
+    require(valid and least >= 0.0)
+    return sums, least
+
+
+@inline
+def _last_place(value: float) -> float:
+    """One over the last decimal place of a positive value, as far as a float32 could show it."""
+    scale = 1.0
+    while abs(value * scale - int(value * scale + 0.5)) > _FLOAT32_EPS * value * scale:
+        scale *= 10.0
+    return scale
+
+
+@subroutine
+def sums_to_one_as_typed(memory: Memory, entries: Walk, dim: int) -> bool:
+    """Whether rounding to float16, to some decimals or to some digits explains the miss of a sum."""
+    total, finest, longest, is_float16 = 0.0, 1.0, 1.0, True
+    for k in range(dim):
+        value = read(memory, entries.start + k * entries.step)
+        total += value
+        is_float16 &= read_index(memory, entries.start + k * entries.step) & _BEYOND_FLOAT16 == 0
+        if value > _FLOAT32_EPS:
+            finest, longest = (
+                max(finest, _last_place(value)),
+                max(longest, value * _last_place(value)),
+            )
+    miss, digits = abs(total - 1.0), 1.0
+    while digits < longest * (1.0 + _FLOAT32_EPS) and miss <= WIDEST_MISS:
+        digits *= 10.0
+    explained = 0.0
+    for k in range(dim):
+        value, leading = read(memory, entries.start + k * entries.step), 1.0
+        while leading > 10.0 * value and leading > _FLOAT32_EPS:
+            leading *= 0.1
+        explained += 0.4999 * max(1.0 / finest, leading / digits)  # just under half a unit
+    return miss <= min(
+        WIDEST_MISS, max(explained, _FLOAT16_EPS if is_float16 else sum_tolerance(dim))
+    )
+
+
+@kernel
+def mark_typed_rows(p: Matrix, explained: OutIndices) -> None:
+    for row in range(len(p)):
+        explained[row] = sums_to_one_as_typed(p, Walk(row * p.shape[1], 1), p.shape[1])

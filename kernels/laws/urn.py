@@ -5,64 +5,58 @@ Dirichlet-multinomial's trial i repeats an earlier one with probability i / (i +
 is otherwise a look-up too: Pólya's urn (Blackwell and MacQueen 1973).
 """
 
-from ..blocks import BLOCK_ROWS, END_BLOCK, FIRST_BLOCK, Block, Span, locate
-from ..compiler.memory import Tile, gather, part, read, read_index, tile_of, write
-from ..compiler.options import (
-    Indices,
-    Matrix,
-    OutIndices,
-    OutStack,
-    OutTable,
-    OutVector,
-    Seed,
-    Vector,
-    inline,
-    kernel,
-    subroutine,
-)
-from ..compiler.vectors import LANES, as_words, floor, lane_numbers, minimum, where
+from typing import NamedTuple
+
+from ..blocks import Block, take
+from ..compiler.arena import Arena, new_integers, new_scratch
+from ..compiler.functions import implements, subroutine
+from ..compiler.hints import Indices, Matrix, OutIndices, OutRows, Tile, Vector
+from ..compiler.memory import gather, part, read_index, reshape, write
+from ..compiler.types import LANES
+from ..compiler.vectors import as_words, floor, lane_numbers, minimum, where
 from ..maths.elementary import to_words
-from ..variates.bits import FIRST, RUN, SECOND, Stream, fill_words, open_stream, uniform
+from ..run import Plan, fill, plan
+from ..variates.bits import FIRST, RUN, SECOND, Stream, fill_words, uniform
 
 # Up to this many trials for each binomial that they replace, drawing them one by one is faster.
-TRIALS_A_BINOMIAL = 4
+_TRIALS_A_BINOMIAL = 4
 _LONGEST_HISTORY = 2**15  # Pólya's urn remembers every trial; this many take a few MB
 
 
-@inline
-def is_faster(largest_n: int, dim: int, repeats: bool) -> bool:
-    return largest_n <= TRIALS_A_BINOMIAL * (dim - 1) and (
-        largest_n <= _LONGEST_HISTORY or not repeats
-    )
+class Urn(NamedTuple):
+    n: Indices
+    largest_n: int
+    table: Indices  # an alias table of 2^bits columns
+    bits: int
+    total_alpha: float  # 0 for the multinomial, whose trials never repeat
 
 
-def scratch_rows(largest_n: int, repeats: bool) -> int:
-    run = min(largest_n, RUN)
-    return BLOCK_ROWS + (run + largest_n if repeats else run)
-
-
-@inline
-def table_bits(dim: int) -> int:
-    bits = 0
-    while 1 << bits < dim:
+@subroutine
+def prepare_urn(
+    arena: Arena, n: Indices, largest_n: int, weights: Matrix, sums: Vector, repeats: bool
+) -> tuple[bool, Urn]:
+    """Whether drawing trial by trial is the faster way, and if so, its record."""
+    dim, bits = weights.shape[1], 0
+    faster = len(weights) == 1 and largest_n <= _TRIALS_A_BINOMIAL * (dim - 1)
+    faster &= largest_n <= _LONGEST_HISTORY or not repeats
+    while faster and 1 << bits < dim:
         bits += 1
-    return bits
+    table = new_integers(arena, (1 << bits,))
+    if faster:
+        _build_table(arena, reshape(weights, (dim,)), sums[0], bits, table)
+    return faster, Urn(n, largest_n, table, bits, sums[0] if faster and repeats else 0.0)
 
 
-@kernel
-def build_table(
-    weights: Vector,
-    total: float,
-    bits: int,
-    shares: OutVector,
-    pending: OutIndices,
-    table: OutIndices,
-) -> None:
-    """Make an alias table of 2^bits columns. `shares` and `pending` are scratch of that length.
+@implements(plan)
+def _plan(urn: Urn, dim: int) -> Plan:
+    held = min(urn.largest_n, RUN) + (urn.largest_n if urn.total_alpha else 0)
+    return Plan(1.0 + 1.5 * urn.largest_n + 0.5 * dim, held + 3, LANES, False)
 
-    An entry's low `bits` are the column's alias. Above them is the chance that it keeps a trial,
-    as a 63-bit fraction.
-    """
+
+@subroutine
+def _build_table(arena: Arena, weights: Vector, total: float, bits: int, table: OutIndices) -> None:
+    """An entry's low `bits` are its alias. Above is the chance that it keeps a trial, in 63 bits."""
+    shares, pending = new_scratch(arena, len(table)), new_integers(arena, table.shape)
     size, small, large = len(table), 0, len(table)
     for k in range(size):  # `pending` stacks small columns from its start, and large from its end
         shares[k] = weights[k] / total * size if k < len(weights) else 0.0
@@ -107,36 +101,28 @@ def _repeat_earlier(
 
 
 @subroutine
-def _tally(n: Matrix, first: int, categories: Tile, block: Block, out: OutTable) -> None:
+def _count(n: Indices, first: int, categories: Tile, block: Block, out: OutRows) -> None:
     dim, width = out.shape[1], categories.strips * LANES
     for i in range(block.used):
         row = block.row + i * block.step
         if first == 0:
             for k in range(dim):
                 write(out, row * dim + k, 0)
-        trials = int(read(n, row % len(n) if len(n) > 1 else 0))
+        trials = read_index(n, row % len(n) if len(n) > 1 else 0)
         for trial in range(min(trials - first, categories.rows)):
             cell = row * dim + read_index(categories, trial * width + i)
             write(out, cell, read_index(out, cell) + 1)
 
 
-@kernel
-def draw_by_trial(
-    span: Span, scratch: OutStack, seed: Seed, out: OutTable,
-    n: Matrix, largest_n: int, table: Indices, bits: int, total_alpha: float,
-) -> None:  # fmt: skip
-    """`total_alpha` is 0 for the multinomial, whose trials never repeat."""
-    tile = tile_of(scratch)
-    run = part(tile, BLOCK_ROWS, min(largest_n, RUN))
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        stream = open_stream(seed, span, block)
-        for chunk in range(max(1, (largest_n + RUN - 1) // RUN)):
-            first = chunk * RUN
-            count = min(RUN, largest_n - first)
-            categories = part(tile, BLOCK_ROWS + (run.rows + first if total_alpha else 0), count)
-            _look_up(stream, first, table, bits, categories)
-            if total_alpha:
-                history = part(tile, BLOCK_ROWS + run.rows, largest_n)
-                _repeat_earlier(stream, first, first + count, total_alpha, run, history)
-            _tally(n, first, categories, block, out)
+@implements(fill)
+def _fill(urn: Urn, stream: Stream, block: Block, out: OutRows) -> None:
+    trials, repeats = urn.largest_n, urn.total_alpha > 0.0
+    run = take(block, min(trials, RUN))
+    history = take(block, trials) if repeats else run
+    for first in range(0, max(1, trials), RUN):
+        count = min(RUN, trials - first)
+        categories = part(history, first if repeats else 0, count)
+        _look_up(stream, first, urn.table, urn.bits, categories)
+        if repeats:
+            _repeat_earlier(stream, first, first + count, urn.total_alpha, run, history)
+        _count(urn.n, first, categories, block, out)

@@ -1,20 +1,14 @@
 """log, exp and their kin on vectors, within 3 ulps. libm's work on one lane at a time."""
 
 import math
+from typing import TypeVar
 
-from ..compiler.options import inline
-from ..compiler.vectors import (
-    Floats,
-    Words,
-    as_floats,
-    as_words,
-    fma,
-    maximum,
-    minimum,
-    polynomial,
-    where,
-)
+from ..compiler.functions import inline
+from ..compiler.hints import Floats, Words
+from ..compiler.vectors import as_floats, as_words, fma, maximum, minimum, polynomial, where
 from .coefficients import EXP, LOG, SINE
+
+Number = TypeVar("Number", Floats, float)
 
 ONE_BITS = 0x3FF0000000000000
 SIGN_BIT = 1 << 63
@@ -24,7 +18,7 @@ _MANTISSA = (1 << 52) - 1
 _TWO_52, _TWO_52_BITS = 2.0**52, 0x4330000000000000
 _LOG = (*LOG, 2.0)
 LN2 = math.log(2)
-_LN2_REMAINDER = 2.3190468138462996e-17  # log(2) - LN2
+LN2_REMAINDER = 2.3190468138462996e-17  # log(2) - LN2
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a rounded, biased exponent in the low bits
 
 
@@ -73,7 +67,7 @@ def exp_pair(x: Floats) -> tuple[Floats, Floats]:
     x = maximum(x, -708.0)
     rounded = fma(x, 1 / LN2, _ROUNDER)
     k, scale = rounded - _ROUNDER, as_floats(as_words(rounded) << 52)
-    r = fma(k, -_LN2_REMAINDER, fma(k, -LN2, x))
+    r = fma(k, -LN2_REMAINDER, fma(k, -LN2, x))
     excess = r * polynomial(r, EXP)
     return fma(excess, scale, scale), fma(excess, scale, scale - 1.0)
 
@@ -103,7 +97,7 @@ def exp(x: Floats) -> Floats:
     bounded = minimum(maximum(x, -746.0), 710.0)
     rounded = fma(bounded, 1 / LN2, _ROUNDER)
     k = rounded - _ROUNDER
-    r = fma(k, -_LN2_REMAINDER, fma(k, -LN2, bounded))
+    r = fma(k, -LN2_REMAINDER, fma(k, -LN2, bounded))
     # 2^k is applied in two halves, since it may not be a normal float itself.
     half = fma(k, 0.5, _ROUNDER)
     other = (k - (half - _ROUNDER)) + _ROUNDER
@@ -119,7 +113,7 @@ def to_words(x: Floats) -> Words:
 
 
 @inline
-def add_exactly(total: Floats, lost: Floats, term: Floats) -> tuple[Floats, Floats]:
-    """Add to `total`, and its rounding error to `lost` (Knuth's two-sum). Scalars work too."""
+def add_exactly(total: Number, lost: Number, term: Number) -> tuple[Number, Number]:
+    """Add to `total`, and its rounding error to `lost` (Knuth's two-sum)."""
     added = total + term
     return added, lost + ((total - (added - (added - total))) + (term - (added - total)))

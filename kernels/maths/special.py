@@ -2,8 +2,9 @@
 
 import math
 
-from ..compiler.options import inline, subroutine
-from ..compiler.vectors import Floats, any_lane, fma, minimum, polynomial, sqrt, where
+from ..compiler.functions import inline, subroutine
+from ..compiler.hints import Floats
+from ..compiler.vectors import any_lane, fma, minimum, polynomial, sqrt, where
 from .coefficients import LOG, NORMAL_TAIL, STIRLING
 from .elementary import exp, exp_moderate, log, log_any
 
@@ -117,3 +118,13 @@ def normal_quantile(u: Floats) -> Floats:
         bottom = where(r > 5.0, polynomial(r - 5.0, _FAR_BOTTOM), bottom)
     top = where(centre >= 0.0, q * polynomial(centre, _CENTRE_TOP), where(q < 0.0, -top, top))
     return top / where(centre >= 0.0, polynomial(centre, _CENTRE_BOTTOM), bottom)
+
+
+@subroutine
+def far_normal_quantile(log_tail: Floats) -> Floats:
+    """The x at which log Phi(-x) is `log_tail` < -600, by Newton's method from the asymptote."""
+    x = sqrt(-2.0 * log_tail - log(-4.0 * math.pi * log_tail))
+    for _ in range(2):
+        scaled = scaled_normal_tail(x)
+        x += (fma(-0.5 * x, x, -log_tail) + log(scaled)) * scaled * math.sqrt(2.0 * math.pi)
+    return x

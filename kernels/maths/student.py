@@ -3,15 +3,16 @@
 With q = t^2 / df and r = |t| / sqrt(1 + q), the tail is ``(1 + q)^(-df / 2) g(r)``. The factor g is
 analytic on the whole range of r, from 0 to sqrt(df), and tends to Mills's ratio as df grows. So
 one polynomial, in the variable that `special.scaled_normal_tail` uses, is exact to rounding in
-both tails. `mvdist._student` fits it, and lays it out as a *table*.
+both tails. `mvdist.laws.copulas.student` fits it, and lays it out as a *table*.
 
 Quantiles are returned as w = sqrt(df log(1 + q)), which never overflows as t does.
 """
 
+from ..compiler.functions import inline
+from ..compiler.hints import Floats, Vector
 from ..compiler.memory import read
-from ..compiler.options import Vector, inline
-from ..compiler.vectors import Floats, any_lane, floats, fma, maximum, sqrt, where
-from .elementary import exp, expm1, log, log_any
+from ..compiler.vectors import any_lane, floats, fma, maximum, sqrt, where
+from .elementary import LN2, exp, expm1, log
 
 TERMS = 28
 # A table has the coefficients, highest power first, and then these entries.
@@ -41,15 +42,15 @@ def tail(table: Vector, q: Floats, log1p_q: Floats) -> Floats:
 
 
 @inline
-def inverse_tail(table: Vector, p: Floats) -> Floats:
+def inverse_tail(table: Vector, log_p: Floats) -> Floats:
     """The w at which the tail is p <= 1/2.
 
     The log of the tail is concave in w, so Newton's method falls to the root from an upper bound.
     """
-    df, log_p = read(table, DF), log_any(p)
+    df = read(table, DF)
     least = 1e-100 * sqrt(floats(df))  # keeps w / r from being 0 / 0
-    w = maximum(sqrt(-2.0 * log_any(2.0 * p)), least)
-    moving = p < 0.5
+    w = maximum(sqrt(-2.0 * (log_p + LN2)), least)
+    moving = log_p < -LN2
     for _ in range(_MOST_STEPS):
         r = sqrt(-df * expm1(-w * w / df))
         scaled = _scaled_tail(table, r)

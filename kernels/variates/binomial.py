@@ -6,12 +6,13 @@ variates"). Every lane makes one attempt; the failures are packed together and t
 
 import numpy as np
 
-from ..compiler.memory import Tile, gather, part, read, read_index, scatter, write
-from ..compiler.options import inline, subroutine
+from ..blocks import Block, take
+from ..compiler.arena import mark, rewind
+from ..compiler.functions import inline, subroutine
+from ..compiler.hints import Floats, Mask, Tile
+from ..compiler.memory import gather, part, read, read_index, scatter, write
+from ..compiler.types import LANES
 from ..compiler.vectors import (
-    LANES,
-    Floats,
-    Mask,
     any_lane,
     as_floats,
     as_words,
@@ -35,7 +36,6 @@ INVERSION_BELOW = 20.0
 _RECIPROCALS = 1 / np.arange(1, 97)
 SMALL_N = 2 * INVERSION_BELOW
 FAILED = -1.0
-WORK_ROWS = 7
 
 
 @inline
@@ -173,17 +173,19 @@ def _attempt(
 
 @subroutine
 def fill_binomials(
-    stream: Stream, index: int, trials: Tile, chances: Tile, bits: Tile, work: Tile, counts: Tile
+    stream: Stream, block: Block, index: int, trials: Tile, chances: Tile, bits: Tile, counts: Tile
 ) -> None:
     """Fill one row of counts, for p = |chances|. `index` names this row's retries in the stream.
 
     `bits` has two rows of words, or one if every n is below `SMALL_N`.
     """
     _attempt(trials, chances, bits, counts.strips, False, counts)
-    queue, length = part(work, 0, 2), 0
+    queue, length, start = block.spare, 0, mark(block.arena)
     for s in range(counts.strips):
         length = enqueue(queue, length, counts[s] < 0.0, s * LANES)
-    n, p, result, fresh = part(work, 2, 1), part(work, 3, 1), part(work, 4, 1), part(work, 5, 2)
+    if not length:
+        return
+    n, p, result, fresh = take(block, 1), take(block, 1), take(block, 1), take(block, 2)
     attempt = 0  # the first one is the thorough test of the same words
     while length:
         strips = (length + LANES - 1) // LANES
@@ -202,6 +204,7 @@ def fill_binomials(
             scatter(counts, entries(queue, length, s * LANES), result[s])
         length = _keep_failures(queue, length, result)
         attempt += ATTEMPT
+    rewind(block.arena, start)
 
 
 @inline

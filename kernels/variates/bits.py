@@ -12,10 +12,10 @@ generator (Doty-Humphrey's, as in NumPy) whose whole 256-bit state is two Philox
 
 from typing import NamedTuple
 
-from ..blocks import Block, Span
-from ..compiler.memory import Tile, read_index
-from ..compiler.options import Seed, inline, subroutine
-from ..compiler.vectors import LANES, Floats, Words, as_floats, as_words, lane_numbers
+from ..compiler.functions import inline, subroutine
+from ..compiler.hints import Floats, Tile, Words
+from ..compiler.types import LANES
+from ..compiler.vectors import as_floats, as_words, lane_numbers
 from ..maths.elementary import ONE_BITS
 
 # Purposes. A law with two stages, such as gammas and then binomials, uses FIRST and SECOND.
@@ -23,6 +23,7 @@ from ..maths.elementary import ONE_BITS
 FIRST, SECOND, POWERS, NORMAL_RETRY, GAMMA_RETRY, BINOMIAL_RETRY = (i << 36 for i in range(6))
 ATTEMPT = 1 << 39
 RUN = 64  # long enough to hide two Philox blocks, short enough to stay in the L1 cache
+LEAST_RUN = 5  # fewer words come straight from Philox
 _LOW = 0xFFFFFFFF
 
 
@@ -32,11 +33,6 @@ class Stream(NamedTuple):
     number: int  # of the row in lane 0
     step: int  # from one lane's row number to the next
     slot_step: int  # likewise for slots, where the lanes are the runs of one long row
-
-
-@inline
-def open_stream(seed: Seed, span: Span, block: Block) -> Stream:
-    return Stream(read_index(seed, 0), read_index(seed, 1), span[0] + block.row, block.step, 0)
 
 
 @inline
@@ -103,7 +99,7 @@ def fill_words(stream: Stream, slot: int, tile: Tile) -> None:
         rows = min(RUN, tile.rows - first)
         for pair in range(1 + (rows > 2)):
             _fill_pair(stream, slot + first + 2 * pair, tile, first + 2 * pair)
-        if rows > 4:
+        if rows >= LEAST_RUN:
             expand(tile, first, first + rows)
 
 

@@ -4,13 +4,12 @@ Their method needs a shape of 1 or more. For a smaller shape a, these passes dra
 and the caller multiplies it by U^(1/a), in logs, since that factor underflows easily.
 """
 
-from ..blocks import Block, pick, spare_rows, varies
-from ..compiler.memory import Tile, gather, part, scatter
-from ..compiler.options import Matrix, inline, subroutine
+from ..blocks import Block, pick, take, varies
+from ..compiler.functions import inline, subroutine
+from ..compiler.hints import Floats, Mask, Matrix, Tile, Vector
+from ..compiler.memory import gather, part, scatter
+from ..compiler.types import LANES
 from ..compiler.vectors import (
-    LANES,
-    Floats,
-    Mask,
     any_lane,
     as_words,
     floats,
@@ -102,10 +101,12 @@ def _settle(
 
 
 @inline
-def gamma_row(stream: Stream, block: Block, shape: Matrix, z: Tile, first: int) -> Tile:
+def gamma_row(stream: Stream, block: Block, shape: Vector, z: Tile, first: int) -> Tile:
     """A gamma for each draw, from the normal in row `first` of z and the word after it."""
-    normals, bits, gammas = part(z, first, 1), part(z, first + 1, 1), part(z, first + 2, 1)
-    to_gammas(stream, block, shape, 0, normals, bits, spare_rows(block), gammas)
+    gammas = take(block, 1)
+    to_gammas(
+        stream, block, shape, 0, part(z, first, 1), part(z, first + 1, 1), block.spare, gammas
+    )
     return gammas
 
 

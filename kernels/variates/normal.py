@@ -6,16 +6,27 @@ tail is exact, and reaches 12 sigma.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ..blocks import Block, spare_rows
-from ..compiler.memory import Tile, gather, gather_pair, look_up_pair, part, scatter
-from ..compiler.options import inline, subroutine
-from ..compiler.vectors import LANES, Floats, Words, any_lane, as_floats, as_words, fma, where
+from ..blocks import Block, Single, take
+from ..compiler.functions import generic, implements, inline, subroutine
+from ..compiler.hints import Floats, Tile, Words
+from ..compiler.memory import (
+    column_of,
+    gather,
+    gather_pair,
+    look_up_pair,
+    part,
+    scatter,
+    store_pair,
+)
+from ..compiler.types import LANES
+from ..compiler.vectors import any_lane, as_floats, as_words, fma, where
 from ..maths.coefficients import ZIGGURAT
 from ..maths.elementary import exp_moderate, log
-from .bits import ATTEMPT, FIRST, NORMAL_RETRY, Stream, fill_words, uniform, words_at
+from .bits import ATTEMPT, FIRST, NORMAL_RETRY, RUN, Stream, fill_words, uniform, words_at
 from .queues import ROW_SHIFT, enqueue, places
 
 _WIDTHS = np.array(ZIGGURAT)
@@ -66,7 +77,7 @@ def _settle(stream: Stream, first: int, queue: Tile, length: int, tile: Tile) ->
 def fill_normals(stream: Stream, block: Block, first: int, count: int, tile: Tile) -> None:
     """Put `count` rows of normals in `tile`, and words in its other rows, from slot `first` on."""
     fill_words(stream, FIRST + first, tile)
-    queue, length, size = spare_rows(block), 0, count * tile.strips
+    queue, length, size = block.spare, 0, count * tile.strips
     start = 0
     while start < size:
         start, length = _sweep(part(tile, 0, count), start, queue)
@@ -89,3 +100,25 @@ def _sweep(tile: Tile, start: int, queue: Tile) -> tuple[int, int]:
             if length >= tile.strips * LANES:
                 return i + 1, length
     return tile.size, length
+
+
+@generic
+def take_normals(block: Any, stream: Stream, count: int, extra_words: int) -> Tile:
+    """A tile of `count` normals and then some words, for a `Block` or a `Single`."""
+    tile = take(block, count + extra_words)
+    fill_normals(stream, block, 0, count, tile)
+    return tile
+
+
+@implements(take_normals)
+def _take_for_one_draw(single: Single, stream: Stream, count: int, extra_words: int) -> Tile:
+    """The lanes are the draw's runs. Its last run must be empty or at least `LEAST_RUN` long."""
+    groups = (count + RUN * LANES - 1) // (RUN * LANES)
+    runs, z = take(single.block, RUN), take(single.block, groups * RUN)
+    along = Stream(stream.key, stream.offset, stream.number, 0, RUN)
+    for group in range(groups):
+        first = group * RUN * LANES
+        fill_normals(along, single.block, first, RUN, runs)
+        for pair in range(RUN // 2):
+            store_pair(z, first + 2 * pair, RUN, runs[2 * pair], runs[2 * pair + 1])
+    return column_of(z, 0, count)

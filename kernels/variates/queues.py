@@ -1,24 +1,17 @@
 """Queues of the lanes that a rejection sampler must try again. A queue is a tile of integers."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from ..compiler.memory import Tile, load, read_index, store
-from ..compiler.options import inline
+from ..compiler.functions import inline
+from ..compiler.hints import Mask, Tile, Words
+from ..compiler.memory import load, read_index, store
+from ..compiler.types import LANES
 from ..compiler.vectors import (
-    INT64,
-    LANES,
-    WORDS,
-    Mask,
-    Words,
     as_words,
+    count_bits,
     lane_numbers,
     mask_bits,
-    shuffle,
+    spread_bytes,
     where,
     words,
 )
@@ -28,22 +21,6 @@ ROW_SHIFT = 32  # an entry is a lane of the block, plus a row of the tile shifte
 _SET_BITS = np.array(
     [int.from_bytes(bytes(i for i in range(8) if m >> i & 1), "little") for m in range(256)]
 )
-
-
-@intrinsic
-def _spread_bytes(_: Any, packed: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        eight = builder.zext(
-            builder.bitcast(args[0], ir.VectorType(ir.IntType(8), 8)), ir.VectorType(INT64, 8)
-        )
-        return shuffle(builder, eight, eight, [i % 8 for i in range(LANES)])
-
-    return WORDS(types.int64), generate
-
-
-@intrinsic
-def _count_bits(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
 
 @inline
@@ -56,8 +33,8 @@ def enqueue(queue: Tile, length: int, failed: Mask, first_entry: int) -> int:
     bits = mask_bits(failed)
     for group in range(LANES // 8):
         byte = bits >> 8 * group & 0xFF
-        store(queue, length, _spread_bytes(read_index(_SET_BITS, byte)) + (first_entry + 8 * group))
-        length += _count_bits(byte)
+        store(queue, length, spread_bytes(read_index(_SET_BITS, byte)) + (first_entry + 8 * group))
+        length += count_bits(byte)
     return length
 
 

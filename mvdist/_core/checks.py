@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..kernels.laws.simplex import LARGEST, MAX_TRIALS, SMALLEST
+from ..kernels.laws.elliptical import LEAST_DF
+from ..kernels.laws.simplex import MAX_TRIALS
 
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
@@ -15,10 +16,19 @@ Shape = tuple[int, ...]
 _FEW = 32  # values, up to which Python checks them faster than a call of NumPy
 
 
+def is_masked(value: Any) -> bool:
+    """Whether it hides any entry, also as a list of masked rows."""
+    if type(value) in (list, tuple):
+        return not set(map(type, value)) <= {float, int, np.float64, np.ndarray} and any(
+            map(is_masked, value)
+        )
+    return hasattr(value, "mask") and np.ma.is_masked(value)
+
+
 def numbers(name: str, value: Any) -> NDArray[Any]:
     """`value` as an array of real numbers, in the dtype that it came in."""
     if type(value) is not np.ndarray:
-        if hasattr(value, "mask") and np.ma.is_masked(value):
+        if is_masked(value):
             raise ValueError(f"{name} has masked entries; fill or drop them first")
         if hasattr(value, "tocsr"):
             raise TypeError(
@@ -52,7 +62,7 @@ def require(holds: Any, name: str, rule: str, values: NDArray[Any]) -> None:
         )
 
 
-def first_index(mask: NDArray[np.bool_]) -> Shape:
+def first_index(mask: Any) -> Shape:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
 
 
@@ -103,23 +113,21 @@ def scalar(name: str, value: Any) -> float:
 
 
 def degrees_of_freedom(value: ArrayLike) -> Array:
-    if type(value) in (int, float) and SMALLEST <= value <= LARGEST:  # type: ignore[operator]
-        return np.array(value, np.float64)
     df = floats("df", value)
-    require(df >= SMALLEST, "df", f"be positive (at least {SMALLEST})", df)
+    require(df >= LEAST_DF, "df", f"be positive (at least {LEAST_DF})", df)
     return df
 
 
-def whole_numbers(name: str, value: ArrayLike) -> Array:
-    """Counts from 0 to 2^53, as floats."""
+def counts(name: str, value: ArrayLike) -> IndexArray:
+    """A private copy of whole numbers from 0 to 2^53."""
     if type(value) is int and 0 <= value <= MAX_TRIALS:
-        return np.array(float(value))
+        return np.array(value)
     array = numbers(name, value)
     if array.dtype.kind in "fb":
         array = array.astype(np.float64)
         require(array == np.floor(array), name, "be a whole number", array)
     require((array >= 0) & (array <= MAX_TRIALS), name, "lie between 0 and 2**53", array)
-    return array.astype(np.float64, order="C")
+    return array.astype(np.int64, order="C")
 
 
 def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -150,46 +158,6 @@ def shape_of(size: Any) -> Shape:
     if not np.iterable(size):
         return (whole_number("size", size),)
     return tuple(whole_number("each entry of size", length) for length in size)
-
-
-def components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
-    """The components that `idx` chooses, in its order, and the others, in theirs."""
-    given = np.atleast_1d(numbers("idx", idx))
-    if given.dtype == bool and given.shape == (dim,):
-        given = np.flatnonzero(given)
-    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-        raise TypeError(f"idx must list integers, or be a mask of {dim} booleans, not {idx!r}")
-    require((given >= -dim) & (given < dim), "idx", f"name components below {dim}", given)
-    chosen = given.astype(np.int64) % dim
-    uses = np.bincount(chosen, minlength=dim)
-    if uses.max() > 1:
-        raise ValueError(
-            f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times"
-        )
-    return chosen, np.flatnonzero(uses == 0)
-
-
-def kept_components(idx: ArrayLike, dim: int) -> tuple[IndexArray, IndexArray]:
-    """`components` for a marginal."""
-    kept, others = components(idx, dim)
-    if not kept.size:
-        raise ValueError("idx must name at least one component")
-    return kept, others
-
-
-def observation(
-    idx: ArrayLike, values: ArrayLike, dim: int
-) -> tuple[IndexArray, IndexArray, Array]:
-    """The observed components, the free ones, and the values, for a conditional."""
-    observed, free = components(idx, dim)
-    if not free.size:
-        raise ValueError(f"idx must leave a component free, but names all {dim}")
-    array = np.atleast_1d(finite("values", values))
-    if array.shape[-1] != observed.size:
-        raise ValueError(
-            f"values must have {observed.size} entries to match idx, but has shape {array.shape}"
-        )
-    return observed, free, array
 
 
 def batch_shape(**shapes: Shape) -> Shape:

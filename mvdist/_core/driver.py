@@ -1,99 +1,64 @@
-"""Running a kernel over many rows: shapes, seeds, scratch memory, pieces and threads."""
+"""Calling the kernels' loop on a law's record: shapes, seeds and threads."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import config
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from ..kernels.compiler.options import compiled
-from ..kernels.compiler.vectors import LANES
-from . import checks
-from . import threads as _threads
+from ..kernels import run
+from ..kernels.blocks import PLAIN
+from ..kernels.compiler.build import compiled
+from ..kernels.compiler.hints import Record
+from ..kernels.compiler.types import LANES, kind_of
+from ..kernels.run import Team
+from . import checks, labelling, threads
 from .checks import Array, Shape
+from .labelling import Labels
 
-_CACHED_VALUES = 4096  # 32 KB of scratch stays in any L1 cache
-_MOST_VALUES = 400_000  # 3 MB of scratch a thread, unless a single strip needs more
-_WIDEST_BLOCK = 256  # rows; wider blocks save no more overhead
-# In nanoseconds of `Task.cost`. Waking a thread takes about 50 microseconds, and Ctrl-C has to
-# wait for the end of a piece.
-_SHORTEST_PIECE, _LONGEST_PIECE = 100_000, 10_000_000
-_PIECES_A_THREAD = 4  # so that a thread that starts late or runs slowly holds nobody up
+# Up to this many values, a call is too short for threads whatever its law.
+_FEW_VALUES = 8192
+_LEAST_SHARE = 100_000  # nanoseconds of work for a thread; waking one takes about half that
 _MOST_ROWS = 2**63 - 1  # rows are numbered in an int64
-_FEW_DRAWS = 3  # a strip of long rows costs about as much as this many drawn one by one
-# Their quick `random_raw` gives 64 bits a word. MT19937's gives 32.
-_WHOLE_WORDS = {np.random.PCG64, np.random.PCG64DXSM, np.random.Philox, np.random.SFC64}
-_NO_SOURCES = np.empty(0, np.int64)
+_ALONE, _NO_SOURCES = Team(1, 0), np.empty(0, np.int64)
 
 
-class Task(NamedTuple):
-    """A kernel with a law's parameters. Only `kernel` and `parameters` affect its results."""
+class FixedSeed(NamedTuple):
+    """What one call takes from a generator, kept so that many calls can continue one stream."""
 
-    kernel: Callable[..., Any]
-    parameters: tuple[Any, ...]
-    scratch_rows: int
-    cost: float  # rough nanoseconds a row, on a fast core
-    width: int = LANES  # rows a block should have even if they overflow the L1 cache
-    by_member: bool = False  # whether it is much faster when all lanes share their parameters
-    one_by_one: "Task | None" = None  # the same draws without lanes, for a call of very few
+    words: tuple[int, int]
 
 
-def rows_of(parameter: Array, batch_shape: Shape) -> Array:
-    """A batch of vectors as kernels take it: one shared row, or a row for each member."""
-    columns = parameter.shape[-1]
-    if parameter.size != columns and parameter.shape[:-1] != batch_shape:
-        parameter = np.broadcast_to(parameter, (*batch_shape, columns))
-    return parameter.ravel().reshape(-1, columns)
+def rows_of(parameter: NDArray[Any], batch_shape: Shape, event_axes: int = 1) -> NDArray[Any]:
+    """A batch of vectors, or of numbers, as kernels take it: one for all members, or one for each."""
+    event = parameter.shape[parameter.ndim - event_axes :]
+    if parameter.size in (math.prod(event), math.prod(batch_shape + event)):
+        return np.asarray(parameter, order="C")
+    return np.broadcast_to(parameter, batch_shape + event).copy()
 
 
-def columns_of(batch_shape: Shape, *scalars: Any) -> Array:
-    """`rows_of` for batches of scalars, with a column for each."""
-    if not batch_shape:
-        return np.array([scalars], np.float64)
-    return rows_of(np.stack(np.broadcast_arrays(*scalars), axis=-1, dtype=np.float64), batch_shape)
+def source_of(rng: Any) -> Any:
+    """What a kernel takes its seed from; see `kernels.compiler.python.Source`."""
+    if isinstance(rng, np.random.Generator):
+        return rng.bit_generator
+    if isinstance(rng, FixedSeed | np.random.BitGenerator):
+        return rng.words if isinstance(rng, FixedSeed) else rng
+    try:
+        return np.random.default_rng(rng).bit_generator
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a seed or a generator, not {rng!r}: {error}") from None
 
 
-def _tiling(task: Task, rows: int) -> tuple[int, int]:
-    """The number of blocks for a run of rows, and the strips in each."""
-    width = max(task.width, min(_CACHED_VALUES // task.scratch_rows, _WIDEST_BLOCK))
-    strips = max(1, min(width, _MOST_VALUES // task.scratch_rows) // LANES)
-    blocks = -(-rows // (strips * LANES))
-    return blocks, -(-rows // (blocks * LANES))
+def fix_seed(rng: Any) -> FixedSeed:
+    source = source_of(rng)
+    return FixedSeed(source if type(source) is tuple else compiled(run.seed)(source))
 
 
-def _run(
-    task: Task, data: tuple[Any, ...], first: int, draws: int, batch: int, threads: int
-) -> bool:
-    """Run the task on ``draws * batch`` rows, and say whether any call of its kernel returned true."""
-    kernel = compiled(task.kernel)
-    if draws * batch <= LANES:
-        scratch = np.empty((task.scratch_rows + 1, 1, LANES))
-        return kernel((first, draws, batch, 0, 0, 1), scratch, *data, *task.parameters)
-
-    by_member = int(task.by_member and draws >= LANES)
-    blocks, strips = _tiling(task, draws if by_member else draws * batch)
-    blocks *= batch if by_member else 1
-    scratch_shape = (task.scratch_rows + 1, strips, LANES)
-    cost = task.cost * draws * batch
-    if blocks == 1 or cost < 2 * _SHORTEST_PIECE:
-        span = (first, draws, batch, by_member, 0, blocks)
-        return kernel(span, np.empty(scratch_shape), *data, *task.parameters)
-
-    threads = min(threads, blocks, int(cost / _SHORTEST_PIECE))
-    piece_cost = max(cost / (threads * _PIECES_A_THREAD), _SHORTEST_PIECE) if threads > 1 else cost
-    piece = math.ceil(blocks * min(piece_cost, _LONGEST_PIECE) / cost)
-
-    def work(pieces: Iterator[int]) -> bool:
-        scratch, flagged = np.empty(scratch_shape), False
-        for block in pieces:
-            span = (first, draws, batch, by_member, block, min(block + piece, blocks))
-            flagged |= bool(kernel(span, scratch, *data, *task.parameters))
-        return flagged
-
-    return _threads.share(work, range(0, blocks, piece), threads)
+def require_countable(draws: int, batch: int) -> None:
+    if draws * batch > _MOST_ROWS:
+        raise ValueError(
+            f"start + size must stay below 2**63 rows, but is {draws} draws of {batch}"
+        )
 
 
 def _checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
@@ -105,115 +70,117 @@ def _checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
         raise ValueError(f"out must have shape {shape}, but has {out.shape}")
     if not out.flags.carray:
         raise ValueError("out must be writable, aligned and C-contiguous")
-    return out
+    return np.asarray(out)
 
 
-@dataclass(frozen=True, eq=False)
-class FixedSeed:
-    """What one call takes from a generator, kept so that many calls can continue one stream."""
-
-    words: NDArray[np.uint64]
-
-
-def take_seed(rng: Any) -> NDArray[np.uint64]:
-    """Two 64-bit words from the user's generator, under its lock."""
-    bits = rng.bit_generator if isinstance(rng, np.random.Generator) else rng
-    if type(bits) in _WHOLE_WORDS:
-        return bits.random_raw(2)
-    if isinstance(bits, np.random.BitGenerator):
-        interface = bits.ctypes
-        with bits.lock:
-            return np.array([interface.next_uint64(interface.state) for _ in range(2)], np.uint64)
-    if isinstance(rng, FixedSeed):
-        return rng.words
-    try:
-        return take_seed(np.random.default_rng(rng))
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"rng must be a seed or a generator, not {rng!r}: {error}") from None
-
-
-def fix_seed(rng: Any) -> FixedSeed:
-    return FixedSeed(take_seed(rng))
-
-
-def require_countable(draws: int, batch: int) -> None:
-    if draws * batch > _MOST_ROWS:
-        raise ValueError(
-            f"start + size must stay below 2**63 rows, but is {draws} draws of {batch}"
-        )
+def _team_size(record: Record, values: int, dim: int, most: int | None) -> int:
+    if values <= _FEW_VALUES or (limit := most or threads.default_count()) == 1:
+        return 1
+    rows = values // dim
+    cost = compiled(run.row_cost, kind_of(record))(dim, record) * rows
+    return max(1, min(limit, int(cost / _LEAST_SHARE), -(-rows // LANES)))
 
 
 def sample(
-    task: Task, size: Any, shape: Shape, dtype: type, rng: Any, out: Any, start: Any, threads: Any
+    record: Record,
+    size: Shape,
+    shape: Shape,
+    dtype: type,
+    rng: Any,
+    out: Any,
+    start: Any,
+    most_threads: Any,
 ) -> NDArray[Any]:
     """Draws of the given shape each. Every check comes before `rng` or `out` is touched."""
-    size = checks.shape_of(size)
-    if type(start) is not int or start < 0:
+    batch = math.prod(shape[:-1]) if len(shape) > 1 else 1
+    if start != 0 or type(start) is not int:
         start = checks.whole_number("start", start)
-    threads = (
-        config.NUMBA_NUM_THREADS if threads is None else checks.whole_number("threads", threads, 1)
-    )
-    draws, batch = math.prod(size), math.prod(shape[:-1])
-    require_countable(start + draws, batch)
-    out = (
+        require_countable(start + math.prod(size), batch)
+    if most_threads is not None:
+        most_threads = checks.whole_number("threads", most_threads, 1)
+    rows = (
         np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
     )
-    seed = take_seed(rng)
-    if task.one_by_one and draws <= _FEW_DRAWS:
-        task = task.one_by_one
-    if draws and batch:
-        _run(
-            task,
-            (seed, np.asarray(out).reshape(-1, shape[-1])),
-            start * batch,
-            draws,
-            batch,
-            threads,
-        )
+    draw = compiled(run.draw, kind_of(record))
+    if (team_size := _team_size(record, rows.size, shape[-1], most_threads)) == 1:
+        draw(record, source_of(rng), start * batch, rows, batch, _ALONE)
+    else:
+        seed: Any = fix_seed(rng).words
+        threads.share(lambda team: draw(record, seed, start * batch, rows, batch, team), team_size)
+    return rows if out is None else out
+
+
+def at_once(kernel: Any, bits: Any, size: Any, dtype: Any, vector: Any, *parameters: Any) -> Any:
+    """A short call's draws from one of `kernels.once`, or None if the call needs a law.
+
+    `vector` is the parameter that has a draw's length.
+    """
+    try:
+        if size is None:
+            out = np.empty(len(vector), dtype)
+        elif size * len(vector) <= _FEW_VALUES:
+            out = np.empty((size, len(vector)), dtype)
+        else:
+            return None
+        compiled(kernel)(bits, out, *parameters)
+    except (TypeError, ValueError):
+        return None
     return out
 
 
-def points(x: ArrayLike, dim: int, name: str = "x", *, keep_integers: bool = False) -> NDArray[Any]:
+def points(
+    x: Any, dim: int, labels: Labels, name: str = "x", keep_integers: bool = False
+) -> NDArray[Any]:
     """Points to evaluate, as float64 or, if they are integers and that is wanted, int64."""
-    array = checks.numbers(name, x)
+    array = (
+        x
+        if type(x) is np.ndarray and x.dtype.kind == "f"
+        else checks.numbers(name, labelling.aligned(name, x, labels))
+    )
     if array.shape[-1:] != (dim,):
         raise ValueError(
             f"{name} must have {dim} components on its last axis, but has shape {array.shape}"
         )
     dtype = np.int64 if keep_integers and array.dtype.kind in "iu" else np.float64
-    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
-        return array
-    return array.astype(dtype, order="C")
+    array = np.asarray(array, dtype, "C")
+    return array if array.flags.aligned else array.copy()
 
 
-def evaluate(task: Task, x: NDArray[Any], batch_shape: Shape) -> tuple[Array, bool]:
-    """A value for each point and member, as they broadcast, and whether the kernel flagged any."""
-    if not batch_shape:
-        return _evaluate_table(task, x.reshape(-1, 1, x.shape[-1]), _NO_SOURCES, x.shape[:-1], 1)
-    shape = checks.batch_shape(x=x.shape[:-1], law=batch_shape)
-    x = x.reshape((1,) * (len(shape) + 1 - x.ndim) + x.shape)
-    # Kernels want the axes along which the members vary to come last.
-    lengths = (1,) * (len(shape) - len(batch_shape)) + batch_shape
-    axes = sorted(range(len(shape)), key=lambda axis: lengths[axis] != 1)
-    outer = lengths.count(1)
-    x, sorted_shape = x.transpose(*axes, -1), tuple(shape[axis] for axis in axes)
-    inner, sources = x.shape[outer:-1], _NO_SOURCES
-    if inner != sorted_shape[outer:]:
-        sources = np.broadcast_to(
-            np.arange(math.prod(inner)).reshape(inner), sorted_shape[outer:]
-        ).flatten()
-    table = np.ascontiguousarray(x).reshape(
-        math.prod(x.shape[:outer]), math.prod(inner), x.shape[-1]
-    )
-    values, flagged = _evaluate_table(task, table, sources, sorted_shape, math.prod(batch_shape))
-    return np.asarray(values.transpose(np.argsort(axes)), order="C"), flagged
+class Evaluator:
+    """A record's `log_density`, for each point and member of the batch as they broadcast."""
 
+    def __init__(self, record: Record, batch_shape: Shape = ()) -> None:
+        self.record, self._batch_shape = record, batch_shape
+        self._kernel = compiled(run.evaluate, kind_of(record))
 
-def _evaluate_table(
-    task: Task, table: NDArray[Any], sources: NDArray[np.int64], shape: Shape, batch: int
-) -> tuple[Array, bool]:
-    values = np.empty(shape)
-    data = (table.view(np.float64), sources, values.reshape(-1))
-    return values, values.size > 0 and _run(
-        task, data, 0, len(table), batch, config.NUMBA_NUM_THREADS
-    )
+    def __call__(self, x: NDArray[Any], encoding: int = PLAIN) -> Array:
+        if not self._batch_shape:
+            return self._run((x, _NO_SOURCES, encoding), x.shape[:-1], 1)
+        shape = checks.batch_shape(x=x.shape[:-1], law=self._batch_shape)
+        x = x.reshape((1,) * (len(shape) + 1 - x.ndim) + x.shape)
+        # Kernels want the axes along which the members vary to come last.
+        lengths = (1,) * (len(shape) - len(self._batch_shape)) + self._batch_shape
+        axes, outer = (
+            sorted(range(len(shape)), key=lambda axis: lengths[axis] != 1),
+            lengths.count(1),
+        )
+        x, sorted_shape = x.transpose(*axes, -1), tuple(shape[axis] for axis in axes)
+        inner, sources = x.shape[outer:-1], _NO_SOURCES
+        if inner != sorted_shape[outer:]:
+            numbered = np.arange(math.prod(inner)).reshape(inner)
+            sources = np.broadcast_to(numbered, sorted_shape[outer:]).flatten()
+        table = np.ascontiguousarray(x).reshape(
+            math.prod(x.shape[:outer]), math.prod(inner), x.shape[-1]
+        )
+        values = self._run((table, sources, encoding), sorted_shape, math.prod(self._batch_shape))
+        return np.asarray(values.transpose(np.argsort(axes)), order="C")
+
+    def _run(self, points: Any, shape: Shape, batch: int) -> Array:
+        values, dim = np.empty(shape), points[0].shape[-1]
+        if not shape or (team_size := _team_size(self.record, values.size * dim, dim, None)) == 1:
+            self._kernel(self.record, points, values, batch, _ALONE)
+        else:
+            threads.share(
+                lambda team: self._kernel(self.record, points, values, batch, team), team_size
+            )
+        return values

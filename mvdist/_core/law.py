@@ -1,25 +1,37 @@
 """What every law has."""
 
 import abc
+import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import driver, streaming
+from ..kernels.blocks import INTEGERS, PLAIN
+from ..kernels.compiler.hints import Record
+from ..kernels.compiler.njit import NativeLaw
+from ..kernels.run import OneByOne, Undefined
+from . import checks, driver, streaming
 from .checks import Array, Shape
+from .labelling import Labels
+from .lazy import HasLazy, lazy
 
 Size = int | Sequence[int] | None
 
 
-class Law(abc.ABC):
+_FEW_DRAWS = 3  # a strip of long rows costs about as much as this many drawn one by one
+
+
+class Law(HasLazy, abc.ABC):
     """An immutable, picklable distribution of vectors. It holds no random state."""
 
     _dim: int
     _batch_shape: Shape = ()
     _dtype: ClassVar[type] = np.float64
-    _chosen_sampler: driver.Task | None = None
+    _labels: Labels = None
+    _sampler: Any  # the record that `kernels.run.fill` draws from
+    _draws_alone = False  # whether that record takes a `Single`, and is long enough to gain by it
 
     @property
     def dim(self) -> int:
@@ -31,11 +43,20 @@ class Law(abc.ABC):
         """The broadcast shape of the parameters' leading axes; ``()`` for a single law."""
         return self._batch_shape
 
+    @property
+    def labels(self) -> Labels:
+        """The names of the components, from the first labelled parameter; or None."""
+        return self._labels
+
+    def _labelled(self, labels: Labels) -> Self:
+        self._labels = labels
+        return self
+
     def __repr__(self) -> str:
         batch = f", batch_shape={self.batch_shape}" if self.batch_shape else ""
         return f"<{type(self).__name__}: dim={self.dim}{batch}>"
 
-    def _broadcast(self, values: Any, *axes: int) -> Array:
+    def _broadcast(self, values: Any, *axes: int) -> NDArray[Any]:
         """A copy of `values` for each member of the batch."""
         return np.broadcast_to(values, self._batch_shape + axes).copy()
 
@@ -62,7 +83,7 @@ class Law(abc.ABC):
             The number of the first draw: ``sample(n, rng=7, start=k)`` equals
             ``sample(k + n, rng=7)[k:]``.
         threads : int, optional
-            The most threads to use; ``NUMBA_NUM_THREADS`` by default. It never changes a draw.
+            The most threads to use; Numba's limit by default. It never changes a draw.
 
         Returns
         -------
@@ -76,12 +97,18 @@ class Law(abc.ABC):
         >>> bool((law.sample(3, rng=7, start=2) == law.sample(5, rng=7)[2:]).all())
         True
         """
-        if self._chosen_sampler is None:
-            self._chosen_sampler = self._sampler()
-        shape = (*self._batch_shape, self._dim)
-        return driver.sample(
-            self._chosen_sampler, size, shape, self._dtype, rng, out, start, threads
+        size = checks.shape_of(size)
+        record = (
+            self._sampler_of_few
+            if self._draws_alone and math.prod(size) <= _FEW_DRAWS
+            else self._sampler
         )
+        shape = (*self._batch_shape, self._dim)
+        return driver.sample(record, size, shape, self._dtype, rng, out, start, threads)
+
+    @property
+    def _sampler_of_few(self) -> Record:
+        return OneByOne(self._sampler) if self._draws_alone else self._sampler
 
     def chunks(self, size: int, chunk: int, *, rng: Any = None) -> streaming.Chunks:
         """The draws of ``sample(size, rng=rng)``, `chunk` at a time, in constant memory.
@@ -110,17 +137,35 @@ class Law(abc.ABC):
         """
         return streaming.to_dask(self, size, rng, chunks)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickle carries parameters and factors. Kernels and their tiling belong to the machine.
-        return {**vars(self), "_chosen_sampler": None}
-
     @abc.abstractmethod
-    def _sampler(self) -> driver.Task:
-        """The kernel that draws from this law, chosen from its parameters alone."""
+    def _density_record(self) -> Record:
+        """The record for `kernels.run.log_density`. It raises ValueError if there is no density."""
+
+    @lazy
+    def _density(self) -> driver.Evaluator:
+        return driver.Evaluator(self._density_record(), self._batch_shape)
+
+    @lazy
+    def _native(self) -> NativeLaw:
+        if self._batch_shape:
+            raise TypeError(f"a law inside @njit must have no batch, but this is {self!r}")
+        try:
+            density = self._density_record()
+        except ValueError:
+            density = Undefined(0)
+        return NativeLaw(self._sampler_of_few, density, self._dim, self._dtype)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba looks for this on an argument."""
+        return self._native.type
 
     @abc.abstractmethod
     def _margin_density(self, k: int, values: Array) -> Array:
         """The density of component k alone, or its probabilities."""
+
+    def _is_discrete(self, k: int) -> bool:
+        return self._dtype is np.int64
 
     @property
     @abc.abstractmethod
@@ -147,14 +192,11 @@ class Continuous(Law):
         Its other axes broadcast against `batch_shape`. The result is ``-inf`` off the support,
         and NaN for a point with a NaN.
         """
-        return self._logpdf(driver.points(x, self._dim))[()]
+        return self._density(driver.points(x, self._dim, self._labels))[()]
 
     def pdf(self, x: ArrayLike) -> Array:
         """The density at `x`; see `logpdf`."""
-        return _exp(self._logpdf(driver.points(x, self._dim)))
-
-    @abc.abstractmethod
-    def _logpdf(self, x: Array) -> Array: ...
+        return _exp(self.logpdf(x))
 
 
 class Discrete(Law):
@@ -168,16 +210,14 @@ class Discrete(Law):
         Its other axes broadcast against `batch_shape`. The result is ``-inf`` for counts that are
         negative, fractional or do not sum to n, and NaN for a row with a NaN.
         """
-        return self._logpmf(driver.points(x, self._dim, keep_integers=True))[()]
+        x = driver.points(x, self._dim, self._labels, "x", True)
+        return self._density(x, INTEGERS if x.dtype.kind == "i" else PLAIN)[()]
 
     def pmf(self, x: ArrayLike) -> Array:
         """The probability of the counts `x`; see `logpmf`."""
-        return _exp(self._logpmf(driver.points(x, self._dim, keep_integers=True)))
-
-    @abc.abstractmethod
-    def _logpmf(self, x: NDArray[Any]) -> Array: ...
+        return _exp(self.logpmf(x))
 
 
 def _exp(values: Array) -> Array:
     with np.errstate(over="ignore", under="ignore"):
-        return np.exp(values, out=values)[()]
+        return np.exp(values, out=values if values.ndim else None)

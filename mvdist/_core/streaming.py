@@ -1,7 +1,6 @@
 """One long stream of draws, in chunks that are made on demand."""
 
 import math
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +36,8 @@ class _Source:
     size: Shape
 
 
-def _block(source: _Source, block_info: Any = None) -> NDArray[Any]:
+def _block(held: NDArray[Any], block_info: Any = None) -> NDArray[Any]:
+    source: _Source = held.item()
     law, seed, size = source.law, source.seed, source.size
     box = block_info[None]["array-location"]
     lows, lengths = [low for low, _ in box], [high - low for low, high in box]
@@ -66,11 +66,11 @@ def to_dask(law: Any, size: Any, rng: Any, chunks: Any) -> Any:
         given = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks,) * len(size)
         chunks = given + (-1,) * (len(shape) - len(given))
     layout = dask.array.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=law._dtype)
-    name = f"mvdist-{uuid.uuid4().hex}"
-    # As a task of its own, the law reaches each worker once.
-    source = dask.delayed(
-        _Source(law, driver.fix_seed(rng), size), name=f"{name}-law", traverse=False
-    )
+    held = np.array(_Source(law, driver.fix_seed(rng), size), object)
+    token = dask.base.tokenize(held.item())
+    # As an array of its own, the law reaches each worker once.
+    source = dask.array.from_array(held, chunks=(), name=f"mvdist-law-{token}")
+    name = f"mvdist-{dask.base.tokenize(token, layout)}"
     meta = np.empty((0,) * len(shape), law._dtype)
     return dask.array.map_blocks(
         _block, source, name=name, chunks=layout, dtype=law._dtype, meta=meta

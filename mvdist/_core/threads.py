@@ -1,48 +1,107 @@
-"""Running the pieces of a call on several threads.
+"""Running one call on several threads.
 
-Numba's own threading layers do not survive both a fork and calls from several Python threads.
-Kernels that release the GIL, on a plain thread pool, do.
+Numba's own threading layers do not survive both a fork and calls from several Python threads, and
+`concurrent.futures` can lose a thread to Ctrl-C and then wait for it at exit. So kernels that
+release the GIL run here on bare threads, which nothing waits for unless they are at work.
 """
 
+import _thread
 import contextlib
+import ctypes
+import functools
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+import numba
+
+from ..kernels.run import Team
+
+_STOPPED = 2**62  # past the last block of any call
 
 
-def _new_pool() -> None:
-    global _pool
-    # The pool starts a thread only when none is idle, so it grows to what callers ask for.
-    _pool = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="mvdist")
+def _forget_helpers() -> None:
+    global _waiting, _helpers
+    _waiting, _helpers = SimpleQueue(), 0
 
 
-_pool: ThreadPoolExecutor
-_new_pool()
+_waiting: "SimpleQueue[Callable[[], None]]"
+_helpers: int
+_forget_helpers()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # a child inherits the pool without its threads
+    os.register_at_fork(after_in_child=_forget_helpers)  # a child inherits none of them
 
 
-def share(work: Callable[[Iterator[int]], bool], pieces: range, threads: int) -> bool:
-    """Call `work` on `threads` threads, this one included, with one shared iterator of pieces.
+def _serve(waiting: "SimpleQueue[Callable[[], None]]") -> None:
+    while True:
+        waiting.get()()
 
-    Returns whether any call returned true. After Ctrl-C or an error, each thread finishes only
-    its current piece, and none is still running when this returns.
-    """
-    waiting = list(reversed(pieces))
 
-    def take() -> Iterator[int]:
-        with contextlib.suppress(IndexError):
-            while True:
-                yield waiting.pop()
+def _hire(count: int) -> None:
+    global _helpers
+    with contextlib.suppress(RuntimeError):  # no new threads at exit, or past the system's limit
+        while _helpers < count:
+            _thread.start_new_thread(_serve, (_waiting,))
+            _helpers += 1
 
-    helpers: list[Future[bool]] = []
+
+def _in_dask_task() -> bool:
+    frame = inspect.currentframe() if "dask" in sys.modules else None
+    while frame and not frame.f_globals.get("__name__", "").startswith(("dask.", "distributed.")):
+        frame = frame.f_back
+    return frame is not None
+
+
+def default_count() -> int:
+    """Numba's limit for this thread; or 1 in a Dask task, since Dask runs one on each core."""
+    if _in_dask_task():
+        return 1
     try:
-        with contextlib.suppress(RuntimeError):  # no new threads at exit: this one does it all
-            for _ in range(threads - 1):
-                helpers.append(_pool.submit(work, take()))
-        result = work(take())
-    finally:
-        waiting.clear()
-        results = [helper.result() for helper in helpers if not helper.cancel()]
-    return result or any(results)
+        numba.threading_layer()
+    except ValueError:  # nobody has set a limit, and asking for it would start Numba's threads
+        return numba.config.NUMBA_NUM_THREADS
+    return min(numba.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+class _Call:
+    def __init__(self, work: Callable[[Team], None], size: int) -> None:
+        self._progress, self._busy = ctypes.c_int64(0), [threading.RLock() for _ in range(size - 1)]
+        self.team, self.errors = Team(size, ctypes.addressof(self._progress)), list[BaseException]()
+        self._work: Callable[[Team], None] | None = work
+
+    def help(self, place: int) -> None:
+        with self._busy[place]:
+            try:
+                if work := self._work:
+                    work(self.team)
+            except BaseException as error:
+                self.errors.append(error)
+                self._progress.value = _STOPPED
+
+    def finish(self) -> None:
+        self._progress.value, self._work = _STOPPED, None
+        for busy in self._busy:
+            with busy:
+                pass
+
+
+def share(work: Callable[[Team], None], size: int) -> None:
+    """Call `work` on `size` threads, this one included.
+
+    After Ctrl-C or an error, each finishes only its current piece. None is at work when this returns.
+    """
+    call = _Call(work, size)
+    try:
+        _hire(size - 1)
+        for place in range(min(size - 1, _helpers)):
+            _waiting.put(functools.partial(call.help, place))
+        work(call.team)
+        call.finish()
+    except BaseException:  # and not `finally`, since Ctrl-C may land in `finish` itself
+        call.finish()
+        raise
+    if call.errors:
+        raise call.errors[0]

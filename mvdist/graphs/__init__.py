@@ -51,7 +51,7 @@ def _linked(i: IndexArray, j: IndexArray, nodes: int) -> Any:
 
 
 def _node_numbers(name: str, value: ArrayLike) -> IndexArray:
-    numbers = checks.whole_numbers(name, value).astype(np.int64)
+    numbers = checks.counts(name, value)
     if numbers.ndim != 1:
         raise ValueError(f"{name} must be one list of numbers, but has shape {numbers.shape}")
     return numbers
@@ -117,7 +117,7 @@ def from_num_adj(num: ArrayLike, adj: ArrayLike) -> Any:
 
 
 def read_inla(path: str | os.PathLike[str]) -> Any:
-    """The 0/1 CSR array in an INLA graph file.
+    """The 0/1 CSR array in an INLA graph file, as text or in INLA's binary form.
 
     The file gives the number of nodes, and then for each node, in any order, its number, how
     many neighbours it has, and their numbers. Nodes are numbered from 0 or from 1. Text after

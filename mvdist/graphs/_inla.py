@@ -1,14 +1,17 @@
 """Reading the records of an INLA graph file. As in INLA, line breaks are spaces like any other."""
 
 import bisect
+import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 
 from .._core.checks import IndexArray
 
 _LARGEST = 2**53
+_BINARY_MARK = b"\xff" * 4  # the int32 -1, before the same numbers as int32
 
 
 def _whole_number(word: str) -> int | None:
@@ -26,16 +29,26 @@ class _Numbers:
         self.path, self.stray = os.fspath(path), ""
         self.values: list[int] = []
         self._line_starts: list[int] = []
-        with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-            for line in file:
-                self._line_starts.append(len(self.values))
-                for word in line.partition("#")[0].split():
-                    if (number := _whole_number(word)) is None:
-                        self.stray = word
-                        return
-                    self.values.append(number)
+        content = Path(self.path).read_bytes()
+        if content.startswith(_BINARY_MARK):
+            self._take(map(str, np.frombuffer(content, "<i4", len(content) // 4)[1:].tolist()))
+            return
+        for line in io.StringIO(content.decode("utf-8-sig", "replace"), None):
+            self._line_starts.append(len(self.values))
+            self._take(line.partition("#")[0].split())
+            if self.stray:
+                return
+
+    def _take(self, words: Iterable[str]) -> None:
+        for word in words:
+            if (number := _whole_number(word)) is None:
+                self.stray = word
+                return
+            self.values.append(number)
 
     def place(self, index: int) -> str:
+        if not self._line_starts and self.values:
+            return f"{self.path}, byte {4 * index + 4}"
         return f"{self.path}, line {max(1, bisect.bisect(self._line_starts, index))}"
 
     def require(self, count: int, what: str) -> None:
@@ -69,6 +82,12 @@ def _record_starts(numbers: _Numbers) -> list[int]:
     return starts
 
 
+def _further_node(rest: list[int], first_unused: int) -> int:
+    """If what follows the last record starts as a whole record of a further node, its number; or 0."""
+    is_record = len(rest) > 1 and first_unused <= rest[0] and rest[1] <= len(rest) - 2
+    return rest[0] if is_record else 0
+
+
 def read(
     path: str | os.PathLike[str],
 ) -> tuple[IndexArray, IndexArray, int, int, Callable[[int], str]]:
@@ -83,9 +102,9 @@ def read(
         raise ValueError(
             f"{place}: node {nodes} is beyond a graph of {nodes} nodes that starts at node 0"
         )
-    if numbers.values[end : end + 1] == [nodes + base] and numbers.values[end + 1 : end + 2] == [0]:
+    if further := _further_node(numbers.values[end:], nodes + base):
         raise ValueError(
-            f"{numbers.place(end)}: a record for node {nodes + base} follows all {nodes} nodes"
+            f"{numbers.place(end)}: a record for node {further} follows all {nodes} nodes"
         )
     links = np.delete(np.arange(end), np.r_[0, records, records + 1])
     i = np.repeat(names - base, values[records + 1])

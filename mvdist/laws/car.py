@@ -1,18 +1,17 @@
 """Conditional autoregressions on a graph of neighbours (Besag, York and Mollié 1991)."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import graphs
-from .._core import checks
+from .._core import checks, labelling
 from .._core.checks import Array
 from .._factors.sparse import symmetric
-from .._factors.sparse.constraints import NO_GROUP, Groups
+from .._factors.sparse.constraints import NO_GROUP, Groups, Sums
 from .._factors.sparse.field import Field, NotDefiniteError
-from .gmrf import GMRF
+from .gmrf import GMRF, Terms
 
 
 def _precision(graph: Any, tau: Any, rho: float) -> Any:
@@ -43,6 +42,7 @@ def car_precision(W: Any, tau: float, rho: float) -> Any:
     array([[ 2., -1.],
            [-1.,  2.]])
     """
+    _, (W,) = labelling.match({"W": W}, "W")
     precision = _precision(graphs.weights(W), _tau(tau), checks.scalar("rho", rho))
     return precision if symmetric.is_sparse(graphs.unwrapped(W)) else precision.toarray()
 
@@ -72,8 +72,13 @@ class CAR(GMRF):
         tau, rho = _tau(tau), checks.scalar("rho", rho)
         if rho >= 1:
             raise ValueError(f"rho must be below 1, but is {rho}; for rho = 1, use ICAR")
+        labels, (W, mean) = labelling.match({"W": W, "mean": mean}, "W")
         try:
-            super().__init__(_precision(graphs.weights(W), tau, rho), mean)
+            super().__init__(
+                _precision(graphs.weights(W), tau, rho),
+                checks.numbers("mean", mean) if mean is not None else None,
+            )
+            self._labels = labels
         except NotDefiniteError:
             advice = "for rho = 1, use ICAR" if rho > 0 else "any rho between -1 and 1 does"
             raise ValueError(
@@ -106,30 +111,31 @@ class ICAR(GMRF):
     def __init__(self, W: Any, tau: float = 1.0, *, scale: bool = False) -> None:
         from scipy.sparse.csgraph import connected_components
 
+        self._labels, (W,) = labelling.match({"W": W}, "W")
         self._tau, graph = _tau(tau), graphs.weights(W)
         # SciPy numbers components in the order of their first nodes.
         self._components = connected_components(graph, directed=False)[1].astype(np.int64)
         groups = Groups(np.where(np.diff(graph.indptr) > 0, self._components, NO_GROUP))
         try:
-            self._build(Field(symmetric.precision(_precision(graph, self._tau, 1.0)), groups))
+            field = Field(symmetric.precision(_precision(graph, self._tau, 1.0)), groups)
         except NotDefiniteError:
             weakest = f"{graph.data.min():g} beside {graph.data.max():g}"
             raise ValueError(
                 f"W must not hang together by links too weak for float64, such as {weakest}"
             ) from None
-        if scale:
+        self._scaling_factors = self._geometric_means(field) if scale else None
+        if self._scaling_factors is not None:
             taus = self._tau * self._scaling_factors[self._components]
-            self._build(
-                Field(symmetric.precision(_precision(graph, taus, 1.0)), groups, like=self._field)
-            )
+            field = Field(symmetric.precision(_precision(graph, taus, 1.0)), groups, field)
+        self._set_up(field, Terms(sums=Sums(groups, np.zeros(len(groups)))))
 
-    @cached_property
-    def _scaling_factors(self) -> Array:
-        logs = np.bincount(self._components, np.log(self._field.variances * self._tau))
+    def _geometric_means(self, field: Field) -> Array:
+        logs = np.bincount(self._components, np.log(field.variances[0] * self._tau))
         sizes = np.bincount(self._components)
         return np.where(sizes > 1, np.exp(logs / sizes), 1.0)
 
     @property
     def scaling_factors(self) -> Array:
         """For each component, by its first node, the geometric mean variance at tau 1, unscaled."""
-        return self._scaling_factors.copy()
+        factors = self._scaling_factors
+        return self._geometric_means(self._field) if factors is None else factors.copy()

@@ -1,73 +1,87 @@
 """The multinomial and Dirichlet-multinomial laws."""
 
 import abc
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._core import checks, driver
+from .._core import checks, driver, labelling, selection
 from .._core.checks import Array, IndexArray
-from .._core.driver import Task
 from .._core.law import Discrete, Size
-from ..kernels.compiler.options import compiled
-from ..kernels.laws import count_density, counts, urn
-from . import simplex as _simplex
-
-_RETRY_WIDTH = 128  # draws at a time, so that the few binomials that fail still fill a vector
+from ..kernels.compiler.build import compiled
+from ..kernels.compiler.hints import Record
+from ..kernels.compiler.python import Refused
+from ..kernels.laws.count_density import compound_terms, multinomial_terms
+from ..kernels.laws.counts import prepare_compound, prepare_multinomial
+from ..kernels.laws.simplex import MAX_TRIALS
+from . import simplex
 
 
 class _Counts(Discrete):
     """n trials among categories with the given weights."""
 
-    def _place(self, n: ArrayLike, name: str, weights: _simplex.Weights) -> Self:
-        self._n = checks.whole_numbers("n", n)
-        self._weights, self._sums, self._least_weight = weights
+    def _set_up(self, n: ArrayLike, name: str, weights: ArrayLike) -> None:
+        self._n = checks.counts("n", n)
+        self._labels, self._weights = simplex.vectors(name, weights)
         self._dim = self._weights.shape[-1]
-        self._batch_shape = checks.batch_shape(n=self._n.shape, **{name: self._sums.shape})
-        self._n_rows = driver.rows_of(self._n[..., None], self._batch_shape)
-        self._weight_rows = driver.rows_of(self._weights, self._batch_shape)
-        self._largest_n = int(self._n.max(initial=0) if self._n.ndim else self._n)
-        return self
+        if self._n.ndim or self._weights.ndim > 1:
+            self._batch_shape = checks.batch_shape(
+                n=self._n.shape, **{name: self._weights.shape[:-1]}
+            )
+
+    def _call(self, kernel: Any) -> Any:
+        """A kernel of n and the weights."""
+        n, weights, shape = self._n, self._weights, self._batch_shape
+        if shape:
+            n, weights = driver.rows_of(n, shape, 0), driver.rows_of(weights, shape)
+        return compiled(kernel)(n, weights)
 
     @abc.abstractmethod
-    def _derived(self, n: Array, weights: Array) -> Self:
+    def _with(self, n: IndexArray, weights: Array) -> Self:
         """A law of this kind on other categories."""
 
     @property
     @abc.abstractmethod
-    def _spread(self) -> Array:
+    def _inflation(self) -> Array:
         """The covariance, as a multiple of one trial's."""
 
     @property
+    def n(self) -> IndexArray:
+        """The number of trials, of shape `batch_shape`."""
+        return self._broadcast(self._n)[()]
+
+    @property
     def mean(self) -> Array:
-        return self._n[..., None] * (self._weights / self._sums[..., None])
+        return self._n[..., None] * simplex.shares(self._weights)
 
     @property
     def var(self) -> Array:
-        return self._spread[..., None] * _simplex.trial_variances(self._weights, self._sums)
+        return self._inflation[..., None] * simplex.trial_variances(simplex.shares(self._weights))
 
     @property
     def cov(self) -> Array:
-        return self._spread[..., None, None] * _simplex.trial_covariance(self._weights, self._sums)
+        return self._inflation[..., None, None] * simplex.trial_covariance(
+            simplex.shares(self._weights)
+        )
 
-    def marginal(self, idx: ArrayLike) -> Self:
+    def marginal(self, idx: Any) -> Self:
         """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
-        return self._derived(self._n, _simplex.pooled(self._weights, idx))
+        weights, labels = simplex.pooled(self._weights, self._labels, idx)
+        return self._with(self._n, weights)._labelled(labels)
 
-    def conditional(self, idx: ArrayLike, values: ArrayLike) -> Self:
+    def conditional(self, idx: Any, values: ArrayLike) -> Self:
         """The law of the other categories, given that those at `idx` have the counts `values`."""
-        observed, free, _ = checks.observation(idx, values, self._dim)
-        counts = np.atleast_1d(checks.whole_numbers("values", values))
+        observed, free, values = selection.observation(idx, values, self._dim, self._labels)
+        counts = checks.counts("values", values)
         checks.batch_shape(values=counts.shape[:-1], law=self._batch_shape)
-        return self._among(free, self._trials_left(observed, free, counts))
+        law = self._on_categories(free, self._trials_left(observed, free, counts))
+        return law._labelled(labelling.take(self._labels, free))
 
-    def _among(self, free: IndexArray, n: Array) -> Self:
+    def _on_categories(self, free: IndexArray, n: IndexArray) -> Self:
         # Where only observed categories have weight, no trial is left, and any weights will do.
         weights = self._weights[..., free]
-        return self._derived(n, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
+        return self._with(n, np.where(weights.any(axis=-1, keepdims=True), weights, 1.0))
 
     @property
     def _possible(self) -> NDArray[np.bool_]:
@@ -76,57 +90,28 @@ class _Counts(Discrete):
     def _margin_density(self, k: int, values: Array) -> Array:
         return self.marginal([k]).pmf(np.c_[values, self._n - values])
 
-    def _trials_left(self, observed: IndexArray, free: IndexArray, values: Array) -> Array:
-        # Taking counts off n one at a time is exact, where their sum might pass 2^53.
-        left = np.subtract.reduce(
-            np.concatenate(_same_batch(self._n[..., None], values), axis=-1), axis=-1
+    def _trials_left(
+        self, observed: IndexArray, free: IndexArray, values: IndexArray
+    ) -> IndexArray:
+        overflows = values.sum(axis=-1, dtype=np.float64) > 2 * MAX_TRIALS
+        left = np.where(overflows, -1, self._n - values.sum(axis=-1))
+        impossible, nowhere = (
+            ~self._possible[..., observed],
+            ~self._possible[..., free].any(axis=-1),
         )
         faults = {
             "sum to at most n": left < 0,
-            "be 0 in categories that have no weight": (
-                (values > 0) & ~self._possible[..., observed]
-            ).any(axis=-1),
-            "sum to n when the other categories have no weight": (left > 0)
-            & ~self._possible[..., free].any(axis=-1),
+            "be 0 in categories that have no weight": ((values > 0) & impossible).any(axis=-1),
+            "sum to n when the other categories have no weight": (left > 0) & nowhere,
         }
         for rule, fault in faults.items():
             if fault.any():
                 index = checks.first_index(fault)
-                row = np.broadcast_to(values, (*fault.shape, len(observed)))[index].astype(np.int64)
+                row = np.broadcast_to(values, (*fault.shape, len(observed)))[index]
                 raise ValueError(
                     f"values must {rule}, but {checks.entry('values', index)} is {row}"
                 )
         return left
-
-    def _urn_task(self, total_alpha: float) -> Task | None:
-        """The sampler that draws trial by trial, if the weights are shared and it is the faster."""
-        n, repeats = self._largest_n, total_alpha > 0
-        if len(self._weight_rows) != 1 or not urn.is_faster(n, self._dim, repeats):
-            return None
-        bits = urn.table_bits(self._dim)
-        table = np.empty(1 << bits, np.int64)
-        compiled(urn.build_table)(
-            self._weight_rows[0],
-            self._sums.item(),
-            bits,
-            np.empty(len(table)),
-            np.empty_like(table),
-            table,
-        )
-        parameters = (self._n_rows, n, table, bits, total_alpha)
-        return Task(
-            urn.draw_by_trial,
-            parameters,
-            urn.scratch_rows(n, repeats),
-            1 + 1.5 * n + 0.5 * self._dim,
-        )
-
-    def _evaluate(
-        self, kernel: Callable[..., None], parameters: tuple[Any, ...], x: NDArray[Any]
-    ) -> Array:
-        parameters = (x.dtype == np.int64, self._n_rows, *parameters)
-        task = Task(kernel, parameters, count_density.scratch_rows(self._dim), 2 * self._dim)
-        return driver.evaluate(task, x, self._batch_shape)[0]
 
 
 def sample_of_shape(law: _Counts, size: Size, rng: Any) -> NDArray[Any]:
@@ -138,22 +123,10 @@ def sample_of_shape(law: _Counts, size: Size, rng: Any) -> NDArray[Any]:
         raise ValueError(
             f"size must include the parameters' shape {law.batch_shape}, but is {shape}"
         )
-    outer, weights = (
-        len(shape) - len(law.batch_shape),
-        _simplex.Weights(law._weights, law._sums, law._least_weight),
-    )
+    outer = len(shape) - len(law.batch_shape)
     if shape[outer:] != law.batch_shape:
-        law = (
-            type(law)
-            .__new__(type(law))
-            ._place(np.broadcast_to(law._n, shape[outer:]), "weights", weights)
-        )
+        law = law._with(np.broadcast_to(law._n, shape[outer:]), law._weights)
     return law.sample(shape[:outer], rng=rng)
-
-
-def _same_batch(*arrays: Array) -> list[Array]:
-    batch = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
-    return [np.broadcast_to(array, (*batch, array.shape[-1])) for array in arrays]
 
 
 class Multinomial(_Counts):
@@ -164,7 +137,7 @@ class Multinomial(_Counts):
     n : array_like, shape (...)
         Whole numbers from 0 to 2**53.
     p : array_like, shape (..., K)
-        Probabilities. Their sum may miss 1 by float32 rounding, and is divided out.
+        Probabilities. Where rounding explains a sum that misses 1, it is divided out.
 
     Examples
     --------
@@ -173,15 +146,31 @@ class Multinomial(_Counts):
     array([  10, 1000])
     """
 
-    _logits: Array | None = None  # kept where they were given, since p may underflow
+    _log_p: Array | None = None  # kept where logits were given, since p may underflow
 
     def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
-        self._place(n, "p", _simplex.probabilities(p))
+        self._set_up(n, "p", p)
+        try:
+            self._sampler = self._call(prepare_multinomial)
+        except Refused:
+            self._weights = simplex.mended_probabilities(self._weights)
+            self._sampler = self._call(prepare_multinomial)
+
+    def _density_record(self) -> Record:
+        terms = self._call(multinomial_terms)
+        if self._log_p is None:
+            return terms
+        return terms._replace(log_p=driver.rows_of(self._log_p, self._batch_shape))
+
+    @property
+    def p(self) -> Array:
+        """The probabilities, of shape ``batch_shape + (dim,)``."""
+        return self._broadcast(simplex.shares(self._weights), self._dim)
 
     @classmethod
     def from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
         """The law with p proportional to ``exp(logits)``. A logit of ``-inf`` gives p = 0."""
-        array = _simplex.vectors("logits", logits)
+        labels, array = simplex.vectors("logits", logits)
         checks.require(array < np.inf, "logits", "be finite or -inf", array)
         top = array.max(axis=-1, keepdims=True)
         if (empty := top[..., 0] == -np.inf).any():
@@ -189,59 +178,35 @@ class Multinomial(_Counts):
             raise ValueError(f"logits must have a finite entry, but {row} is all -inf")
         with np.errstate(over="ignore", under="ignore"):
             logits = array - top
-            weights = _simplex.weights("logits", np.exp(logits), 0.0, np.inf, "")
-        law = cls.__new__(cls)._place(n, "logits", weights)
-        law._logits = logits
+            weights = np.exp(logits)
+        sums = weights.sum(axis=-1, keepdims=True)
+        law = cls(n, weights / sums)._labelled(labels)
+        law._log_p = logits - np.log(sums)
         return law
 
     @property
     def _possible(self) -> NDArray[np.bool_]:
-        return super()._possible if self._logits is None else self._logits > -np.inf
+        return super()._possible if self._log_p is None else self._log_p > -np.inf
 
-    def marginal(self, idx: ArrayLike) -> Self:
+    def marginal(self, idx: Any) -> Self:
         """The law of the categories `idx`, in that order, and of a last one that pools the rest."""
-        if self._logits is None:
+        if self._log_p is None:
             return super().marginal(idx)
-        return self.from_logits(self._n, _simplex.pooled(self._logits, idx, np.logaddexp))
+        logits, labels = simplex.pooled(self._log_p, self._labels, idx, np.logaddexp)
+        return self.from_logits(self._n, logits)._labelled(labels)
 
-    def _among(self, free: IndexArray, n: Array) -> Self:
-        if self._logits is None:
-            return super()._among(free, n)
+    def _on_categories(self, free: IndexArray, n: IndexArray) -> Self:
+        if self._log_p is None:
+            return super()._on_categories(free, n)
         any_possible = self._possible[..., free].any(axis=-1, keepdims=True)
-        return self.from_logits(n, np.where(any_possible, self._logits[..., free], 0.0))
+        return self.from_logits(n, np.where(any_possible, self._log_p[..., free], 0.0))
 
-    def _derived(self, n: Array, weights: Array) -> Self:
-        return type(self)(n, weights / weights.sum(axis=-1, keepdims=True))
+    def _with(self, n: IndexArray, weights: Array) -> Self:
+        return type(self)(n, simplex.shares(weights))
 
     @property
-    def _spread(self) -> Array:
-        return self._n
-
-    def _sampler(self) -> Task:
-        if task := self._urn_task(0.0):
-            return task
-        weights, shared = self._weight_rows, len(self._weight_rows) == 1
-        if shared:
-            weights = weights.copy()
-            compiled(counts.prepare)(weights[0])
-        parameters = (self._n_rows, counts.words_each(self._largest_n), weights, shared)
-        return Task(
-            counts.draw_multinomial,
-            parameters,
-            counts.scratch_rows(self._dim, shared),
-            4 * self._dim,
-            _RETRY_WIDTH,
-        )
-
-    @cached_property
-    def _density_parameters(self) -> tuple[Any, ...]:
-        sums = driver.rows_of(self._sums[..., None], self._batch_shape)
-        logs = _simplex.log(self._weights) if self._logits is None else self._logits
-        log_p = driver.rows_of(logs, self._batch_shape) - np.log(sums)
-        return self._largest_n >= count_density.PLAIN_BELOW, self._weight_rows, log_p, sums
-
-    def _logpmf(self, x: NDArray[Any]) -> Array:
-        return self._evaluate(count_density.multinomial_logpmf, self._density_parameters, x)
+    def _inflation(self) -> Array:
+        return self._n.astype(np.float64)
 
 
 class DirichletMultinomial(_Counts):
@@ -261,44 +226,25 @@ class DirichletMultinomial(_Counts):
     """
 
     def __init__(self, n: ArrayLike, alpha: ArrayLike) -> None:
-        self._place(n, "alpha", _simplex.concentrations(alpha))
+        self._set_up(n, "alpha", alpha)
+        try:
+            self._sampler = self._call(prepare_compound)
+        except Refused:
+            simplex.explain_alpha(self._weights)
+            raise
 
-    def _derived(self, n: Array, weights: Array) -> Self:
+    def _density_record(self) -> Record:
+        return self._call(compound_terms)
+
+    @property
+    def alpha(self) -> Array:
+        """The concentrations, of shape ``batch_shape + (dim,)``."""
+        return self._broadcast(self._weights, self._dim)
+
+    def _with(self, n: IndexArray, weights: Array) -> Self:
         return type(self)(n, weights)
 
     @property
-    def _spread(self) -> Array:
-        return np.asarray(self._n * ((self._n + self._sums) / (1 + self._sums)))
-
-    def _sampler(self) -> Task:
-        if self._sums.size == 1 and (task := self._urn_task(self._sums.item())):
-            return task
-        any_small = self._least_weight < 1
-        parameters = (
-            self._n_rows,
-            counts.words_each(self._largest_n),
-            self._weight_rows,
-            any_small,
-        )
-        rows = counts.compound_scratch_rows(self._dim, any_small)
-        return Task(
-            counts.draw_dirichlet_multinomial, parameters, rows, 7 * self._dim, _RETRY_WIDTH
-        )
-
-    @cached_property
-    def _density_parameters(self) -> tuple[Any, ...]:
-        careful = bool(max(self._largest_n, self._sums.max(initial=0)) >= count_density.PLAIN_BELOW)
-        terms = _simplex.gamma_terms(self._weight_rows, careful)
-        if careful:
-            terms = np.concatenate([_simplex.log(self._weight_rows), terms], axis=1)
-        return (
-            careful,
-            self._weight_rows,
-            terms,
-            driver.rows_of(self._sums[..., None], self._batch_shape),
-        )
-
-    def _logpmf(self, x: NDArray[Any]) -> Array:
-        return self._evaluate(
-            count_density.dirichlet_multinomial_logpmf, self._density_parameters, x
-        )
+    def _inflation(self) -> Array:
+        mass = self._weights.sum(axis=-1)
+        return np.asarray(self._n * ((self._n + mass) / (1 + mass)))

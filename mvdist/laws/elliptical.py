@@ -1,19 +1,16 @@
 """The multivariate normal and t laws."""
 
 import math
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import checks, driver
-from .._core.checks import Array
-from .._core.driver import Task
-from .._factors.dense import DenseFactor, Split
-from ..kernels.laws import elliptical as draws
-from ..kernels.laws import elliptical_density as densities
-from ..kernels.laws.simplex import LARGEST
+from .._core import checks, driver, labelling
+from .._core.checks import Array, IndexArray
+from .._factors import dense
+from .._factors.base import Factored, Split
+from ..kernels.laws.elliptical import LARGEST_DF, prepare_normal, prepare_student
 from .location_scale import Elliptical
 
 
@@ -37,38 +34,46 @@ class MultivariateNormal(Elliptical):
     array([1.94])
     """
 
-    def __init__(self, mean: ArrayLike, cov: ArrayLike, *, allow_singular: bool = False) -> None:
-        self._place("mean", mean, DenseFactor.from_covariance("cov", cov), allow_singular)
+    _loc_name = "mean"
 
-    @classmethod
-    def _from_factor(
-        cls, mean: ArrayLike, factor: DenseFactor, allow_singular: bool = False
-    ) -> Self:
-        law = cls.__new__(cls)
-        law._place("mean", mean, factor, allow_singular)
-        return law
+    def __init__(
+        self, mean: ArrayLike, cov: ArrayLike | Factored, *, allow_singular: bool = False
+    ) -> None:
+        self._labels, (mean, cov) = labelling.match({"mean": mean, "cov": cov}, "cov")
+        self._allow_singular = allow_singular
+        self._set_up(mean, dense.as_factor("cov", cov), {})
+        self._prepare(prepare_normal)
 
     @classmethod
     def from_cholesky(cls, mean: ArrayLike, factor: ArrayLike) -> Self:
         """The law with covariance ``factor @ factor.T``, for a lower triangular `factor`."""
-        return cls._from_factor(mean, DenseFactor.from_cholesky("factor", factor))
+        # Only its rows stand for components, and moving those needs a new triangle.
+        rows = labelling.of(factor, -2) if hasattr(factor, "iloc") else None
+        labels, (mean,) = labelling.match({"mean": mean})
+        if (places := labelling.order("factor", rows, labels)) is None:
+            return cls(mean, dense.from_cholesky("factor", factor))._labelled(labels or rows)
+        return cls(mean, dense.from_cholesky("factor", factor).marginal(np.array(places)))
 
     @classmethod
     def from_precision(cls, mean: ArrayLike, precision: ArrayLike) -> Self:
         """The law whose covariance is the inverse of the positive definite `precision`."""
-        return cls._from_factor(mean, DenseFactor.from_precision("precision", precision))
+        labels, (mean, precision) = labelling.match(
+            {"mean": mean, "precision": precision}, "precision"
+        )
+        return cls(mean, dense.from_precision("precision", precision))._labelled(labels)
 
     @classmethod
     def from_canonical(cls, b: ArrayLike, precision: ArrayLike) -> Self:
         """The law with the given precision whose mean solves ``precision @ mean = b``."""
-        factor = DenseFactor.from_precision("precision", precision)
+        labels, (b, precision) = labelling.match({"b": b, "precision": precision}, "precision")
+        factor = dense.from_precision("precision", precision)
         b = checks.vectors("b", b, factor.dim, "precision")
-        checks.batch_shape(b=b.shape[:-1], precision=factor.batch_shape)
-        return cls._from_factor((factor.root @ (factor.root.mT @ b[..., None]))[..., 0], factor)
+        batch_shape = checks.batch_shape(b=b.shape[:-1], precision=factor.batch_shape)
+        return cls(factor.canonical_mean(b, batch_shape), factor)._labelled(labels)
 
     @property
     def mean(self) -> Array:
-        return self._broadcast(self._loc, self._dim)
+        return self.loc
 
     @property
     def var(self) -> Array:
@@ -78,26 +83,11 @@ class MultivariateNormal(Elliptical):
     def cov(self) -> Array:
         return self._broadcast(self._factor.covariance, self._dim, self._dim)
 
-    def _derived(self, loc: Array, factor: DenseFactor) -> Self:
-        return self._from_factor(loc, factor, self._allow_singular)
+    def _with(self, loc: Array, factor: Factored) -> Self:
+        return type(self)(loc, factor, allow_singular=self._allow_singular)
 
     def _half_square_radius(self, log_outside: float) -> float:
         return -log_outside
-
-    def _given(self, loc: Array, split: Split, observed_loc: Array, values: Array) -> Self:
-        return self._derived(loc, self._factor.like(split.residual_root))
-
-    def _sampler(self) -> Task:
-        return self._draw_task(draws.draw_normal, 0)
-
-    @cached_property
-    def _peak_rows(self) -> Array:
-        return driver.columns_of(self._batch_shape, self._normal_peak)
-
-    def _logpdf(self, x: Array) -> Array:
-        return self._evaluate_logpdf(
-            self._density_task(densities.quadratic, self._peak_rows, -0.5), x
-        )
 
 
 class MultivariateT(Elliptical):
@@ -119,28 +109,53 @@ class MultivariateT(Elliptical):
     array([2., 2.])
     """
 
+    # The shape is the factor's matrix times the square of this, so that conditionals share a factor.
+    _spread = np.array(1.0)
+
     def __init__(
-        self, loc: ArrayLike, shape: ArrayLike, df: ArrayLike, *, allow_singular: bool = False
+        self,
+        loc: ArrayLike,
+        shape: ArrayLike | Factored,
+        df: ArrayLike,
+        *,
+        allow_singular: bool = False,
     ) -> None:
-        self._build(loc, DenseFactor.from_covariance("shape", shape), df, allow_singular)
+        self._labels, (loc, shape) = labelling.match({"loc": loc, "shape": shape}, "shape")
+        self._allow_singular, self._df = allow_singular, checks.floats("df", df)
+        self._set_up(loc, dense.as_factor("shape", shape), {"df": self._df.shape})
+        df = driver.rows_of(self._df, self._batch_shape, 0) if self._df.ndim else self._df
+        self._prepare(prepare_student, df, self._spread)
 
-    def _build(
-        self, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool
-    ) -> Self:
-        self._df = checks.degrees_of_freedom(df)
-        self._place("loc", loc, factor, allow_singular, df=self._df.shape)
-        # At this df the chi-square's spread is far below rounding, so it stands in for inf.
-        self._half_df = driver.columns_of(self._batch_shape, np.minimum(self._df, LARGEST) / 2)
-        return self
+    def _explain(self) -> None:
+        super()._explain()
+        checks.degrees_of_freedom(self._df)
 
-    @classmethod
-    def _from_factor(
-        cls, loc: ArrayLike, factor: DenseFactor, df: ArrayLike, allow_singular: bool
-    ) -> Self:
-        return cls.__new__(cls)._build(loc, factor, df, allow_singular)
+    def _rebuilt(self, loc: Array, factor: Factored, df: Array, spread: Array) -> Self:
+        if spread.ndim:
+            loc = np.broadcast_to(
+                loc, (*np.broadcast_shapes(loc.shape[:-1], spread.shape), factor.dim)
+            )
+        law = type(self)(loc, factor, df, allow_singular=self._allow_singular)
+        law._spread = spread
+        law._sampler = law._sampler._replace(spread=driver.rows_of(spread, law._batch_shape, 0))
+        return law
 
-    def _derived(self, loc: Array, factor: DenseFactor) -> Self:
-        return self._from_factor(loc, factor, self._df, self._allow_singular)
+    def _with(self, loc: Array, factor: Factored) -> Self:
+        return self._rebuilt(loc, factor, self._df, self._spread)
+
+    @property
+    def df(self) -> Array:
+        """The degrees of freedom, of shape `batch_shape`."""
+        return self._broadcast(self._df)[()]
+
+    @property
+    def shape(self) -> Array:
+        """The shape matrix, of shape ``batch_shape + (dim, dim)``."""
+        spread = self._spread[..., None, None]
+        return self._broadcast(spread * self._factor.covariance * spread, self._dim, self._dim)
+
+    def mahalanobis(self, x: ArrayLike) -> Array:
+        return super().mahalanobis(x) / self._spread
 
     @property
     def mean(self) -> Array:
@@ -155,7 +170,7 @@ class MultivariateT(Elliptical):
     @property
     def var(self) -> Array:
         """Infinite for 1 < df <= 2, and NaN below."""
-        variances = self._factor.variances
+        variances = self._spread[..., None] * self._factor.variances * self._spread[..., None]
         moments = self._second_moments(self._df[..., None], variances, True)
         return self._broadcast(np.where(variances > 0, moments, 0.0), self._dim)
 
@@ -164,7 +179,7 @@ class MultivariateT(Elliptical):
         """For df <= 2, `var` on the diagonal and NaN off it."""
         varies = self._factor.variances > 0
         moments = self._second_moments(
-            self._df[..., None, None], self._factor.covariance, np.eye(self._dim, dtype=bool)
+            self._df[..., None, None], self.shape, np.eye(self._dim, dtype=bool)
         )
         return self._broadcast(
             np.where(varies[..., :, None] & varies[..., None, :], moments, 0.0),
@@ -173,38 +188,16 @@ class MultivariateT(Elliptical):
         )
 
     def _half_square_radius(self, log_outside: float) -> float:
-        return self._half_df.item() * math.expm1(min(-log_outside / self._half_df.item(), 700))
+        half_df = self._sampler.half_df.item()
+        return half_df * math.expm1(min(-log_outside / half_df, 700))
 
-    def _given(self, loc: Array, split: Split, observed_loc: Array, values: Array) -> Self:
+    def _conditioned(self, loc: Array, split: Split, observed: IndexArray, values: Array) -> Self:
         """It has a degree of freedom more for each observed component (Ding 2016)."""
-        observed = MultivariateNormal._from_factor(observed_loc, split.observed)
-        distance, rank = observed._distance(values), split.observed.rank
-        df = np.minimum(self._df, LARGEST)
-        spread = np.where(
+        distance = self._restricted(observed, split.observed).mahalanobis(values)
+        df, rank = np.minimum(self._df, LARGEST_DF), split.observed.rank
+        growth = np.where(
             self._df < np.inf, np.hypot(np.sqrt(df), distance) / np.sqrt(df + rank), 1.0
         )
-        factor = self._factor.like(spread[..., None, None] * split.residual_root)
-        return self._from_factor(loc, factor, self._df + rank, self._allow_singular)
-
-    def _sampler(self) -> Task:
-        if self._df.size == 1 and self._df.item() == math.inf:
-            return self._draw_task(draws.draw_normal, 0)
-        return self._draw_task(draws.draw_t, 3, self._half_df)
-
-    @cached_property
-    def _terms(self) -> Array:
-        return driver.columns_of(self._batch_shape, self._normal_peak, self._df, self._factor.rank)
-
-    def _logpdf(self, x: Array) -> Array:
-        return self._evaluate_logpdf(self._density_task(densities.t_logpdf, self._terms), x)
-
-    def _far_logpdf(self, log_q: Array, far: Any) -> Array:
-        centre = driver.evaluate(
-            self._density_task(densities.t_logpdf, self._terms), self._loc, self._batch_shape
-        )[0]
-        peak, df, rank = (
-            np.broadcast_to(term, far.shape)[far] for term in (centre, self._df, self._factor.rank)
+        return self._rebuilt(
+            loc, split.residual, self._df + rank, np.asarray(growth * self._spread)
         )
-        with np.errstate(all="ignore"):
-            values = peak - (df + rank) / 2 * np.logaddexp(0, log_q - np.log(df))
-        return np.where(df < np.inf, values, super()._far_logpdf(log_q, far))

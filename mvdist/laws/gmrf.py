@@ -1,30 +1,41 @@
 """Gaussian Markov random fields (Rue and Held 2005, chapter 2)."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import checks, driver, memory
+from .._core import checks, labelling, memory, selection
 from .._core.checks import Array
-from .._core.driver import Task
+from .._core.labelling import Labels
 from .._core.law import Continuous
+from .._core.lazy import lazy
 from .._factors.sparse import symmetric
-from .._factors.sparse.constraints import Groups, Planes
+from .._factors.sparse.constraints import BROKEN, NO_SUMS, Planes, Sums
 from .._factors.sparse.field import Field
-from .._factors.sparse.kriging import Kriging
-from ..kernels.factors.sparse import field as gmrf
-from ..kernels.maths.special import HALF_LOG_2PI
+from .._factors.sparse.kriging import Kriged
+from ..kernels.compiler.hints import Record
+from ..kernels.factors.sparse.field import MISS
+from ..kernels.laws.elliptical import Normal
 from .elliptical import MultivariateNormal
 
-_NO_CORRECTIONS = (np.zeros(1, np.int64), np.empty(0, np.int64), np.empty((0, 2)))
+_ALONE_FROM = 200  # nodes; below, a draw in spare lanes takes less time than the call around it
 
 
-def _vector(name: str, value: ArrayLike, dim: int) -> Array:
-    vector = checks.vectors(name, value, dim, "the field")
-    if vector.ndim != 1:
+def _vector(name: str, value: ArrayLike | None, dim: int) -> Array | None:
+    vector = None if value is None else checks.vectors(name, value, dim, "the field")
+    if vector is not None and vector.ndim != 1:
         raise ValueError(f"{name} must be one vector, but has shape {vector.shape}")
     return vector
+
+
+class Terms(NamedTuple):
+    """Beside its precision Q, the density is ``exp(b @ y - y @ Q @ y / 2)`` for ``y = x - origin``."""
+
+    origin: Array | None = None  # None stands for 0, here and in `b`
+    b: Array | None = None
+    sums: Sums = NO_SUMS
+    planes: Planes | None = None
 
 
 class GMRF(Continuous):
@@ -49,30 +60,28 @@ class GMRF(Continuous):
     """
 
     def __init__(self, precision: Any, mean: ArrayLike | None = None) -> None:
+        self._labels, (mean, precision) = labelling.match(
+            {"mean": mean, "precision": precision}, "precision"
+        )
         checked = symmetric.precision(precision)
-        centre = None if mean is None else _vector("mean", mean, checked.matrix.size)
-        self._build(Field(checked), centre)
+        origin = _vector("mean", mean, checked.matrix.size)
+        self._set_up(Field(checked, NO_SUMS.groups), Terms(origin))
 
-    def _build(
-        self, field: Field, centre: Array | None = None, planes: Planes | None = None
-    ) -> Self:
-        """`centre` is the mean before kriging, and `planes` are orthonormal constraints to impose by it."""
+    def _set_up(self, field: Field, terms: Terms) -> Self:
         self._field, self._dim = field, field.matrix.size
-        self._centre = np.zeros(self._dim) if centre is None else centre
-        self._planes = planes or Planes(np.empty((0, self._dim)), np.empty(0))
-        self._kriging = Kriging(field, self._planes, self._centre)
-        self._mean = self._kriging.mean
+        self._origin = np.zeros(self._dim) if terms.origin is None else terms.origin
+        self._planes = terms.planes or Planes.of(np.empty((0, self._dim)), 0.0)
+        self._terms, self._kriged = terms, Kriged(field, terms.sums, self._planes)
+        self._mean, self._noise = self._kriged.mean_for(self._origin, terms.b)
+        self._draws_alone = self._dim >= _ALONE_FROM
         return self
-
-    @staticmethod
-    def _of(field: Field, centre: Array, planes: Planes | None = None) -> "GMRF":
-        return GMRF.__new__(GMRF)._build(field, centre, planes)
 
     @staticmethod
     def from_canonical(b: ArrayLike, precision: Any) -> "GMRF":
         """The field with the given precision whose mean solves ``precision @ mean = b``."""
-        field = Field(symmetric.precision(precision))
-        return GMRF._of(field, field.solve(_vector("b", b, field.matrix.size)))
+        labels, (b, precision) = labelling.match({"b": b, "precision": precision}, "precision")
+        field = Field(symmetric.precision(precision), NO_SUMS.groups)
+        return _derived(field, Terms(b=_vector("b", b, field.matrix.size)), labels)
 
     def update(self, precision: Any, *, b: ArrayLike | None = None) -> "GMRF":
         """A field with another precision, and this one's constraints.
@@ -80,18 +89,19 @@ class GMRF(Continuous):
         If its pattern is the same, the order and the symbolic analysis are reused. Before
         constraints, the mean solves ``precision @ mean = b``; without `b` it stays as it is.
         """
-        checked, groups, planes = symmetric.precision(precision), self._field.groups, self._planes
+        labels, (precision, b) = labelling.match(
+            {"precision": precision, "b": b}, "precision", self._labels
+        )
+        checked, terms = symmetric.precision(precision), self._terms
         if checked.matrix.size != self._dim:
             raise ValueError(
                 f"precision must have {self._dim} rows like the field, but has {checked.matrix.size}"
             )
-        if groups:
-            groups, rows = groups.split(groups.proper_nodes(checked.matrix, checked.diagonal))
-            planes = planes.joined(rows, np.zeros(len(rows))).reduced(groups)
-        field = Field(checked, groups, like=self._field)
-        return self._of(
-            field, self._centre if b is None else field.solve(_vector("b", b, self._dim)), planes
-        )
+        if b is not None:
+            terms = terms._replace(origin=None, b=_vector("b", b, self._dim))
+        elif terms.b is not None:
+            terms = terms._replace(origin=self._origin + self._field.solve_freely(terms.b), b=None)
+        return _derived(Field(checked, terms.sums.groups, self._field), terms, labels)
 
     def constrain(self, A: Any, e: ArrayLike) -> "GMRF":
         """The field given ``A @ x = e``, by kriging. Each row of A costs a solve and a dense vector.
@@ -101,38 +111,50 @@ class GMRF(Continuous):
         if symmetric.is_sparse(A):
             memory.require(8 * A.shape[0] * self._dim, "imposing A")
             A = A.toarray()
-        rows, targets = (
-            np.atleast_2d(checks.vectors("A", A, self._dim, "the field")),
-            checks.finite("e", e),
+        rows = np.atleast_2d(
+            checks.vectors("A", labelling.aligned("A", A, self._labels), self._dim, "the field")
+        )
+        targets = checks.finite(
+            "e", labelling.aligned("e", e, labelling.of(A, -2) if np.ndim(A) == 2 else None)
         )
         if rows.ndim != 2 or targets.shape not in ((), rows.shape[:1]):
             shapes = f"{rows.shape} and {targets.shape}"
             raise ValueError(
                 f"A must have a row for each entry of e, but they have shapes {shapes}"
             )
-        joined = self._planes.joined(rows, np.broadcast_to(targets, len(rows)))
-        planes = joined.reduced(self._field.groups)
-        if len(planes.rows) < len(joined.rows):
+        planes = self._planes.joined(Planes.of(rows, targets))
+        law = _derived(self._field, self._terms._replace(planes=planes), self._labels)
+        if (added := len(law._kriged.forms) - len(self._kriged.forms)) < len(rows):
             raise ValueError(
                 "the rows of A must be linearly independent of each other and of the field's own "
-                f"constraints, but its {len(rows)} add the rank {len(planes.rows) - len(self._planes.rows)}"
+                f"constraints, but its {len(rows)} add the rank {added}"
             )
-        return self._of(self._field, self._centre, planes)
+        return law
 
-    def conditional(self, idx: ArrayLike, values: ArrayLike) -> "GMRF":
+    def conditional(self, idx: Any, values: ArrayLike) -> "GMRF":
         """The field on the other nodes, given that those at `idx` equal `values`."""
-        observed, free, values = checks.observation(idx, values, self._dim)
+        observed, free, values = selection.observation(idx, values, self._dim, self._labels)
+        values = checks.finite("values", values)
         if values.ndim != 1:
             raise ValueError(f"values must be one vector, but has shape {values.shape}")
-        groups, planes = self._field.groups, self._planes
-        if groups:
-            groups, rows = groups.split(np.isin(np.arange(self._dim), observed))
-            groups, planes = Groups(groups.labels[free]), planes.joined(rows, np.zeros(len(rows)))
-        planes = planes.given(observed, free, values, groups, self._kriging.noise)
+        sums = self._terms.sums.given(observed, free, values, self._noise + MISS * abs(self._mean))
+        planes = self._planes.given(
+            observed, free, values, self._noise, 1 / np.sqrt(self._field.diagonal)
+        )
         free_rows = self._field.matrix.to_scipy()[free]
-        field = Field(symmetric.precision(free_rows[:, free]), groups)
-        pull = free_rows[:, observed] @ (values - self._centre[observed])
-        return self._of(field, self._centre[free] - field.solve(pull), planes)
+        b = free_rows[:, observed] @ (self._origin[observed] - values)
+        terms = Terms(
+            self._origin[free],
+            b if self._terms.b is None else b + self._terms.b[free],
+            sums,
+            planes,
+        )
+        field = Field(symmetric.precision(free_rows[:, free]), sums.groups)
+        law = _derived(field, terms, labelling.take(self._labels, free))
+        if not law._kriged.consistent:
+            raise ValueError(BROKEN)
+        law._noise += self._noise[free]
+        return law
 
     @property
     def precision(self) -> Any:
@@ -142,7 +164,7 @@ class GMRF(Continuous):
     @property
     def logdet(self) -> float:
         """The log-determinant of the precision; with constraints, of its part within their plane."""
-        return self._field.logdet + self._kriging.logdet
+        return self._kriged.log_det
 
     @property
     def mean(self) -> Array:
@@ -151,13 +173,13 @@ class GMRF(Continuous):
     @property
     def var(self) -> Array:
         """By selected inversion, in about the time of the factorisation."""
-        return self._kriging.variances()
+        return self._kriged.variances()
 
     @property
     def cov(self) -> Array:
         """The dense covariance. Nothing else needs memory of this size."""
         memory.require(2 * self._dim**2, "the dense covariance", "; var gives its diagonal")
-        covariance = self._kriging.covariance_times(np.eye(self._dim))
+        covariance = self._kriged.covariance_times(np.eye(self._dim))
         covariance += covariance.T
         covariance /= 2
         return covariance
@@ -165,36 +187,14 @@ class GMRF(Continuous):
     def _margin_density(self, k: int, values: Array) -> Array:
         return MultivariateNormal(self._mean[[k]], [self.var[[k]]]).pdf(values[:, None])
 
-    def _corrections(self) -> gmrf.Corrections:
-        """Centring each group, and then kriging, as the kernels take them."""
-        groups, rows = self._field.groups, self._kriging.forms
-        if not (groups or len(rows)):
-            return _NO_CORRECTIONS
-        nodes = np.r_[groups.nodes, np.tile(np.arange(self._dim), len(rows))]
-        starts = np.r_[groups.firsts, len(groups.nodes) + self._dim * np.arange(len(rows) + 1)]
-        forms, gains = (
-            np.r_[np.ones(len(groups.nodes)), rows.ravel()],
-            np.r_[groups.shares, self._kriging.gains.ravel()],
-        )
-        return starts, self._field.factor.position[nodes], np.column_stack([forms, gains])
+    def _density_record(self) -> Record:
+        return Normal(self._mean, self._kriged.for_density(self._noise + MISS * abs(self._mean)))
 
-    def _sampler(self) -> Task:
-        return self._field.factor.sampler(self._mean, self._corrections())
+    @lazy
+    def _sampler(self) -> Normal:
+        return Normal(self._mean, self._kriged.for_draws())
 
-    def _logpdf(self, x: Array) -> Array:
-        matrix, groups, planes = self._field.matrix, self._field.groups, self._planes
-        peak = self.logdet / 2 - (self._dim - len(groups) - len(planes.rows)) * HALF_LOG_2PI
-        task = Task(
-            gmrf.logpdf,
-            (self._mean, *matrix, peak),
-            gmrf.scratch_rows(self._dim),
-            len(matrix.values),
-        )
-        values = driver.evaluate(task, x, ())[0]
-        if groups or len(planes.rows):
-            with np.errstate(invalid="ignore", over="ignore"):
-                missed = groups.missed_by(x, self._kriging.noise) | planes.missed_by(
-                    x, self._kriging.noise
-                )
-            np.copyto(values, -np.inf, where=missed & ~np.isnan(values))
-        return values
+
+def _derived(field: Field, terms: Terms, labels: Labels) -> GMRF:
+    """A field from parts that are checked already."""
+    return object.__new__(GMRF)._set_up(field, terms)._labelled(labels)

@@ -1,99 +1,83 @@
-"""What the laws on categories share: checking p and alpha, and the moments of a composition."""
+"""What the laws on categories share: mending or explaining p and alpha, and a composition's moments."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import checks, memory
+from .._core import checks, labelling, memory, selection
 from .._core.checks import Array
-from ..kernels.compiler.options import compiled
-from ..kernels.laws import count_density
+from .._core.labelling import Labels
+from ..kernels.compiler.build import compiled
 from ..kernels.laws import simplex as kernels
 
-_POSITIVE_SUM = f"have a positive sum, from {kernels.SMALLEST} to {kernels.LARGEST}"
 
-
-class Weights(NamedTuple):
-    """Non-negative vectors along the last axis."""
-
-    values: Array
-    sums: Array
-    least: float
-
-
-def weights(name: str, array: Array, low: float, high: float, rule: str) -> Weights:
-    """Check that each vector has a sum from `low` to `high`, as `rule` says in words."""
-    sums = np.empty(array.shape[:-1])
-    least = compiled(kernels.least_weight)(
-        array.reshape(-1, array.shape[-1]), low, high, sums.reshape(-1)
-    )
-    if least < 0:
-        checks.require(np.isfinite(array), name, "be finite", array)
-        checks.require(array >= 0, name, "not be negative", array)
-        index = checks.first_index(~((sums >= low) & (sums <= high)))
-        total = np.nan_to_num(sums[index], nan=np.inf)
-        raise ValueError(
-            f"{name} must {rule}, but {checks.entry(name, index)} sums to {total:.10g}"
-        )
-    return Weights(array, sums, least)
-
-
-def vectors(name: str, value: ArrayLike) -> Array:
+def vectors(name: str, value: ArrayLike) -> tuple[Labels, Array]:
+    labels = None
+    if type(value) is not np.ndarray:
+        labels, (value,) = labelling.match({name: value})
     array = checks.floats(name, value)
     checks.require_vectors(name, array.shape)
-    return array
+    return labels, array
 
 
-def probabilities(value: ArrayLike) -> Weights:
-    p = vectors("p", value)
-    tolerance = kernels.sum_tolerance(p.shape[-1])
-    return weights("p", p, 1 - tolerance, 1 + tolerance, "sum to 1")
+def _refuse_sums(name: str, weights: Array, valid: Any, rule: str, mend: str = "") -> None:
+    if not valid.all():
+        index = checks.first_index(~valid)
+        total = sum(weights[index].tolist())
+        raise ValueError(
+            f"{name} must {rule}, but {checks.entry(name, index)} sums to {total:.10g}{mend}"
+        )
 
 
-def concentrations(value: ArrayLike) -> Weights:
-    return weights(
-        "alpha", vectors("alpha", value), kernels.SMALLEST, kernels.LARGEST, _POSITIVE_SUM
+def mended_probabilities(p: Array) -> Array:
+    """For a p that a kernel refused: remove what rounding explains, or else say what is wrong."""
+    checks.require(np.isfinite(p), "p", "be finite", p)
+    checks.require(p >= -kernels.sum_tolerance(p.shape[-1]), "p", "not be negative", p)
+    p, explained = p.clip(0), np.empty(p.shape[:-1], np.int64)
+    compiled(kernels.mark_typed_rows)(p, explained)
+    mend = "; for weights, pass p / p.sum(), and for what is left over, add a category"
+    _refuse_sums("p", p, explained == 1, "sum to 1", mend)
+    return p / p.sum(axis=-1, keepdims=True)
+
+
+def explain_alpha(alpha: Array) -> None:
+    checks.require(np.isfinite(alpha), "alpha", "be finite", alpha)
+    checks.require(alpha >= 0, "alpha", "not be negative", alpha)
+    with np.errstate(over="ignore"):
+        sums = alpha.sum(axis=-1)
+    low, high = kernels.LEAST_MASS, kernels.LARGEST_MASS
+    _refuse_sums(
+        "alpha", alpha, (sums >= low) & (sums <= high), f"have a positive sum, from {low} to {high}"
     )
 
 
-def pooled(weights: Array, idx: ArrayLike, add: np.ufunc = np.add) -> Array:
-    """The weights at `idx`, and then the sum of the others."""
-    kept, others = checks.kept_components(idx, weights.shape[-1])
-    return np.concatenate(
-        [weights[..., kept], add.reduce(weights[..., others], -1, keepdims=True)], axis=-1
-    )
+def pooled(
+    weights: Array, labels: Labels, idx: Any, add: np.ufunc = np.add
+) -> tuple[Array, Labels]:
+    """The weights at `idx`, and then the sum of the others, whose label is "rest"."""
+    kept, others = selection.kept(idx, weights.shape[-1], labels)
+    labels, rest = labelling.take(labels, kept), "rest"
+    while labels and rest in labels:
+        rest += "_"
+    parts = [weights[..., kept], add.reduce(weights[..., others], -1, keepdims=True)]
+    return np.concatenate(parts, axis=-1), labels and (*labels, rest)
 
 
-def trial_variances(weights: Array, sums: Array) -> Array:
-    """p (1 - p) for p = weights / sums. The others are summed, since 1 - p cancels near 1."""
-    shares = weights / sums[..., None]
-    minor = shares <= 0.5
-    rest = np.sum(shares, axis=-1, keepdims=True, where=minor)
+def shares(weights: Array) -> Array:
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def trial_variances(p: Array) -> Array:
+    """p (1 - p). The others are summed, since 1 - p cancels near 1."""
+    rest = np.sum(p, axis=-1, keepdims=True, where=p <= 0.5)
     # Rounding can put two shares just above a half; each of them is then the other's rest.
-    return shares * np.where(minor | (shares < 0.75), 1 - shares, rest)
+    return p * np.where(p < 0.75, 1 - p, rest)
 
 
-def trial_covariance(weights: Array, sums: Array) -> Array:
+def trial_covariance(p: Array) -> Array:
     """diag(p) - p p'."""
-    memory.require(
-        2 * weights.size * weights.shape[-1], "the dense covariance", "; var gives its diagonal"
-    )
-    shares = weights / sums[..., None]
-    covariance = -shares[..., :, None] * shares[..., None, :]
-    diagonal = np.arange(shares.shape[-1])
-    covariance[..., diagonal, diagonal] = trial_variances(weights, sums)
+    memory.require(2 * p.size * p.shape[-1], "the dense covariance", "; var gives its diagonal")
+    covariance, each = -p[..., :, None] * p[..., None, :], np.arange(p.shape[-1])
+    covariance[..., each, each] = trial_variances(p)
     return covariance
-
-
-def gamma_terms(values: Array, careful: bool) -> Array:
-    terms = np.empty(values.shape)
-    compiled(count_density.gamma_terms)(
-        np.ascontiguousarray(values).reshape(-1), careful, terms.reshape(-1)
-    )
-    return terms
-
-
-def log(values: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log(values)

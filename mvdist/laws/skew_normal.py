@@ -1,18 +1,17 @@
 """The multivariate skew-normal law."""
 
 import math
-from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import checks, driver
+from .._core import checks, driver, labelling, selection
 from .._core.checks import Array
-from .._core.driver import Task
-from .._factors.dense import DenseFactor
-from ..kernels.laws import elliptical as draws
-from ..kernels.laws import elliptical_density as densities
+from .._core.lazy import lazy
+from .._factors import dense
+from .._factors.base import Factored
+from ..kernels.laws.elliptical import prepare_skew_normal
 from .location_scale import LocationScale
 
 _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
@@ -37,31 +36,46 @@ class MultivariateSkewNormal(LocationScale):
     array([0.454, 0.   ])
     """
 
-    def __init__(self, loc: ArrayLike, scale: ArrayLike, alpha: ArrayLike) -> None:
-        self._build(loc, DenseFactor.from_covariance("scale", scale), alpha)
+    _singular_advice = "; take a marginal of full rank"
 
-    def _build(self, loc: ArrayLike, factor: DenseFactor, alpha: ArrayLike) -> Self:
-        alpha = checks.vectors("alpha", alpha, factor.dim, "scale")
-        self._place("loc", loc, factor, False, alpha=alpha.shape[:-1])
-        # The tilt is weights @ (x - loc) / noise, split so that both stay finite for any alpha.
-        largest = np.maximum(abs(alpha).max(axis=-1, keepdims=True), 1)
-        self._weights = alpha / largest / np.where(factor.scales > 0, factor.scales, np.inf)
-        self._noise = np.broadcast_to(1 / largest, (*self._weights.shape[:-1], 1))
-        self._tilt = driver.rows_of(
-            np.concatenate([self._weights, self._noise], axis=-1), self._batch_shape
+    def __init__(self, loc: ArrayLike, scale: ArrayLike | Factored, alpha: ArrayLike) -> None:
+        parameters = {"loc": loc, "scale": scale, "alpha": alpha}
+        self._labels, (loc, scale, alpha) = labelling.match(parameters, "scale")
+        self._alpha = checks.floats("alpha", alpha)
+        checks.require_vectors("alpha", self._alpha.shape)
+        self._set_up(loc, dense.as_factor("scale", scale), {"alpha": self._alpha.shape[:-1]})
+        vectors = (self._factor.variances, self._alpha)
+        self._prepare(prepare_skew_normal, *(driver.rows_of(v, self._batch_shape) for v in vectors))
+
+    def _explain(self) -> None:
+        super()._explain()
+        checks.vectors("alpha", self._alpha, self._dim, "scale")
+
+    @property
+    def alpha(self) -> Array:
+        """The slant, of shape ``batch_shape + (dim,)``."""
+        return self._broadcast(self._alpha, self._dim)
+
+    @property
+    def _weights(self) -> Array:
+        """Of x - loc in the density's Phi, up to the factor in the last column of the tilt."""
+        tilt = self._sampler.tilt
+        return (
+            tilt[0, :-1] if len(tilt) == 1 else tilt[:, :-1].reshape(*self._batch_shape, self._dim)
         )
-        return self
 
-    def _spread(self, weights: Array, root: Array) -> tuple[Array, Array]:
-        """The weights on standard normals of ``weights @ root @ z``, and its deviation with the noise."""
-        loadings = (weights[..., None, :] @ root)[..., 0, :]
-        return loadings, np.hypot(np.hypot.reduce(loadings, axis=-1, keepdims=True), self._noise)
+    def _deviation(self, weights: Array, factor: Factored) -> Array:
+        """Of the weighted sum of a normal with this covariance, and the tilt's own noise."""
+        noise = self._sampler.tilt[:, -1].reshape(self._weights.shape[:-1])
+        return np.hypot(np.sqrt(np.maximum(np.vecdot(weights, factor.times(weights)), 0)), noise)[
+            ..., None
+        ]
 
-    @cached_property
+    @lazy
     def _offset(self) -> Array:
         """mean - loc."""
-        loadings, spread = self._spread(self._weights, self._factor.root)
-        return _HALF_NORMAL_MEAN * (self._factor.root @ (loadings / spread)[..., None])[..., 0]
+        deviation = self._deviation(self._weights, self._factor)
+        return _HALF_NORMAL_MEAN * self._factor.times(self._weights) / deviation
 
     @property
     def mean(self) -> Array:
@@ -82,23 +96,18 @@ class MultivariateSkewNormal(LocationScale):
         with np.errstate(invalid="ignore"):
             return (4 - math.pi) / 2 * (self._offset / np.sqrt(self.var)) ** 3
 
-    def marginal(self, idx: ArrayLike) -> Self:
+    def marginal(self, idx: Any) -> Self:
         """The law of the components `idx`, in that order, which is skew-normal too."""
-        kept, dropped = checks.kept_components(idx, self._dim)
-        weights, spread = self._weights[..., kept], self._noise
+        kept, dropped = selection.kept(idx, self._dim, self._labels)
         if dropped.size:
-            factor, gain, residual_root = self._factor.split(kept, dropped)
-            weights = weights + (self._weights[..., None, dropped] @ gain)[..., 0, :]
-            spread = self._spread(self._weights[..., dropped], residual_root)[1]
+            factor, gain, residual = self._factor.split(kept, dropped)
+            others = self._weights[..., dropped]
+            weights = (self._weights[..., kept] + np.vecmat(others, gain)) * np.sqrt(
+                factor.variances
+            )
+            alpha = weights / self._deviation(others, residual)
         else:
-            factor = self._factor.marginal(kept)
-        alpha = weights * factor.scales / spread
-        return type(self).__new__(type(self))._build(self._loc[..., kept], factor, alpha)
-
-    def _sampler(self) -> Task:
-        return self._draw_task(draws.draw_skew_normal, 2, self._tilt)
-
-    def _logpdf(self, x: Array) -> Array:
-        peak = driver.columns_of(self._batch_shape, self._normal_peak)
-        task = self._density_task(densities.skew_normal_logpdf, peak, self._tilt)
-        return self._evaluate_logpdf(task, x, " for a density; take a marginal of full rank")
+            factor, alpha = self._factor.marginal(kept), self._alpha[..., kept]
+        return type(self)(self._loc[..., kept], factor, alpha)._labelled(
+            labelling.take(self._labels, kept)
+        )

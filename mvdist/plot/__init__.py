@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import checks
+from .._core import checks, labelling, selection
 from .._core.law import Continuous, Discrete, Law
 from ..laws.dirichlet import Dirichlet
 from ..laws.gmrf import GMRF
@@ -54,6 +54,8 @@ def _axes(ax: Any, **options: Any) -> Any:
 
 
 def _name(law: Law, k: int) -> str:
+    if law.labels:
+        return str(law.labels[k]).replace("$", r"\$")  # or matplotlib would take it for a formula
     return f"${'u' if _frames.is_copula(law) else 'x'}_{{{k}}}$"
 
 
@@ -93,7 +95,9 @@ def contour(
     points = (
         law.sample(draws, rng=rng)
         if np.ndim(draws) == 0
-        else checks.vectors("draws", draws, 2, "the law").reshape(-1, 2)
+        else checks.vectors(
+            "draws", labelling.aligned("draws", draws, law.labels), 2, "the law"
+        ).reshape(-1, 2)
     )
     ax, top = _axes(ax), density.max()
     norm: colors.Normalize
@@ -116,34 +120,34 @@ def ellipse(law: Elliptical, probability: float | Sequence[float] = 0.95, *, ax:
     _require(law, "ellipse", Elliptical, "a normal or t law", 2)
     chances = checks.finite("probability", probability)
     checks.require((chances > 0) & (chances < 1), "probability", "lie in (0, 1)", chances)
-    ax, angles = _axes(ax), np.linspace(0, 2 * np.pi, 241)
+    if law.rank < 2:
+        raise ValueError("ellipse needs a law of full rank; draw one component with plot.marginal")
+    ax = _axes(ax)
     for chance in chances.flat:
-        ax.plot(
-            *law._level_set(chance, np.c_[np.cos(angles), np.sin(angles)]).T,
-            label=f"{100 * chance:g}%",
-        )
+        ax.plot(*_frames.level_set(law, chance).T, label=f"{100 * chance:g}%")
     ax.set(xlabel=_name(law, 0), ylabel=_name(law, 1))
     ax.legend(title="probability", loc="best")
     return ax
 
 
-def marginal(law: Law, idx: int = 0, *, ax: Any = None, size: int = 20_000, rng: Any = 0) -> Any:
+def marginal(
+    law: Law, idx: int | str = 0, *, ax: Any = None, size: int = 20_000, rng: Any = 0
+) -> Any:
     """A histogram of `size` draws of component `idx`, under its density or probabilities."""
     _require(law, "marginal", Law, "a law")
-    k = int(checks.components(checks.whole_number("idx", idx, -law.dim), law.dim)[0][0])
+    idx = idx if isinstance(idx, str) else checks.whole_number("idx", idx, -law.dim)
+    k = int(selection.components(idx, law.dim, law.labels)[0][0])
     values = _frames.component_draws(law, k, checks.whole_number("size", size, 2), rng)
-    edges, points, whole = _frames.bins(values)
-    curve = law._margin_density(k, points)
+    if (whole := law._is_discrete(k)) and (values % 1).any():
+        raise ValueError("a discrete component must take whole values for its histogram")
+    edges, points = _frames.bins(values, whole)
+    curve = _frames.mean_probabilities(law, k, edges) if whole else law._margin_density(k, points)
+    quantity = "probability" + " per value" * bool(edges[1] - edges[0] > 1) if whole else "density"
     ax, heights = _axes(ax), np.histogram(values, edges)[0] / len(values) / np.diff(edges)
     ax.stairs(heights, edges, fill=True, color="#b9d3ea", label="draws")
     ax.plot(points, curve, "o" if whole else "-", color="tab:red", markersize=3, label="exact")
     top = max(heights.max(), min(curve.max(), 1.5 * heights.max()))  # a pole would flatten the rest
-    ax.set(
-        xlabel=_name(law, k),
-        ylabel="probability" if whole else "density",
-        xlim=edges[[0, -1]],
-        ylim=(0, 1.25 * top),
-    )
+    ax.set(xlabel=_name(law, k), ylabel=quantity, xlim=edges[[0, -1]], ylim=(0, 1.25 * top))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=whole))
     ax.legend(loc="upper right", ncols=2)
     return ax
@@ -172,14 +176,14 @@ def simplex(law: Discrete | Dirichlet, ax: Any = None) -> Any:
     else:
         reach, density = 0.0, law.pdf(points)
         cap = (
-            np.quantile(density, 0.97) if law._least_weight < 1 else density.max()
+            np.quantile(density, 0.97) if law.alpha.min() < 1 else density.max()
         )  # poles on the edge
-        bands = ax.tricontourf(
-            x,
-            y,
-            density.clip(max=cap),
+        levels, extend = (
             np.linspace(0, 1.001 * cap or 1, _LEVELS + 1),
-            cmap="YlGnBu",
+            "max" if cap < density.max() else "neither",
+        )
+        bands = ax.tricontourf(
+            x, y, density.clip(max=1.002 * cap), levels, extend=extend, cmap="YlGnBu"
         )
         ax.figure.colorbar(bands, ax=ax, label="density", shrink=0.8, format="%.3g")
     ax.fill(*_CORNERS.T, fill=False, color="0.3", linewidth=0.8)
@@ -204,9 +208,7 @@ def simplex(law: Discrete | Dirichlet, ax: Any = None) -> Any:
 def field(law: Law, shape: Any = None, *, ax: Any = None, rng: Any = 0) -> Any:
     """One draw as an image. A GMRF's (rows, columns) are found from its precision if `shape` is left out."""
     _require(law, "field", Law, "a law")
-    shape = checks.shape_of(shape) or _frames.lattice_shape(
-        law.dim, law.precision if isinstance(law, GMRF) else None
-    )
+    shape = checks.shape_of(shape) or _frames.lattice_shape(law)
     if len(shape) != 2 or shape[0] * shape[1] != law.dim:
         raise ValueError(f"shape must be (rows, columns) with {law.dim} cells, but is {shape}")
     values, ax = law.sample(rng=rng).reshape(shape), _axes(ax)

@@ -8,12 +8,16 @@ import numpy as np
 from .._core.checks import Array
 from .._core.law import Continuous, Discrete, Law
 from ..laws.copulas.copula import Copula
+from ..laws.elliptical import MultivariateT
+from ..laws.gmrf import GMRF
+from ..laws.location_scale import Elliptical
 
 _PILOT_DRAWS = 20_000
 _MOST_VALUES = 2 * 10**8  # drawn for one histogram of a large law
 _TAIL = 3e-4  # the probability left out on each side
 _WIDEST = 4.0  # interquartile ranges each side of the median; tails that reach further are heavy
 _GRID, _BINS, _STEPS = 141, 60, 45
+_TERMS = 2000  # from each end of a bin: enough for five digits of its mass
 _RIDGE = 0.95  # the correlation from which a square grid would miss the shape
 
 
@@ -71,16 +75,38 @@ def component_draws(law: Law, k: int, size: int, rng: Any) -> Array:
     return np.concatenate([draws[:, k].copy() for draws in chunks])
 
 
-def bins(values: Array) -> tuple[Array, Array, bool]:
-    """A histogram's edges, the points at which to draw its curve, and whether these are whole."""
+def bins(values: Array, whole: bool) -> tuple[Array, Array]:
+    """A histogram's edges, and the points at which to draw its curve."""
     low, high, _ = _reach(values)
-    if (values == np.floor(values)).all() and abs(values).max() <= 2**53:
+    if whole:
         width = math.ceil((high - low + 1) / _BINS)
         starts = low + width * np.arange((high - low) // width + 2)
-        return starts - 0.5, starts[:-1] + width // 2, True
+        return starts - 0.5, starts[:-1] + (width - 1) / 2
     if low == high:
         raise ValueError(f"the component must vary, but is always {low}")
-    return np.linspace(low, high, _BINS + 1), np.linspace(low, high, 5 * _BINS), False
+    return np.linspace(low, high, _BINS + 1), np.linspace(low, high, 5 * _BINS)
+
+
+def mean_probabilities(law: Law, k: int, edges: Array) -> Array:
+    """The exact mass of each bin of whole numbers, over its width.
+
+    A wide bin is summed by the trapezoid rule, on a grid that has every number near its two ends.
+    """
+    width = round(edges[1] - edges[0])
+    near = np.unique(np.rint(np.geomspace(1, width, _TERMS))) - 1
+    offsets = np.union1d(near, width - 1 - near)
+    weights = np.diff(offsets, prepend=-1) / 2 + np.diff(offsets, append=width) / 2
+    values = np.ceil(edges[:-1, None]) + offsets
+    return law._margin_density(k, values.ravel()).reshape(values.shape) @ weights / width
+
+
+def level_set(law: Elliptical, probability: float) -> Array:
+    """Points on the ellipse that holds `probability` of a law of two components."""
+    matrix = law.shape if isinstance(law, MultivariateT) else law.cov
+    scales, angles = np.sqrt(matrix.diagonal()), np.linspace(0, 2 * np.pi, 241)
+    lag = math.acos(np.clip(matrix[0, 1] / (scales.prod() or 1), -1, 1))
+    radius = math.sqrt(2 * law._half_square_radius(math.log1p(-probability)))
+    return law.loc + radius * scales * np.cos(np.c_[angles, angles - lag])
 
 
 def triangle(law: Law) -> tuple[Array, Array, list[str]]:
@@ -106,26 +132,33 @@ def triangle(law: Law) -> tuple[Array, Array, list[str]]:
     return shares, points, [f"{value:.{digits}g}" for value in floors + side]
 
 
-def lattice_shape(nodes: int, precision: Any) -> tuple[int, int]:
-    """The lattice whose rook neighbours are all linked in `precision`, or else a square one."""
+def lattice_shape(law: Law) -> tuple[int, int]:
+    """The lattice that a field's precision shows; for any other law, a square one."""
+    nodes, side = law.dim, math.isqrt(law.dim)
+    if not isinstance(law, GMRF):
+        if side * side != nodes:
+            raise ValueError(
+                f"{nodes} components form no evident lattice; pass shape, or draw one with plot.marginal"
+            )
+        return side, side
+    precision = law.precision
+    for columns in [*precision[[0]].indices[2:].tolist(), nodes]:
+        # The first link may be a queen's diagonal on a torus, or a second neighbour.
+        for width in (columns + 1, columns):
+            if _is_lattice(precision, width):
+                return nodes // width, width
+    raise ValueError(
+        f"the field's {nodes} nodes form no lattice; pass shape if they lie on one, "
+        "or draw a map with geopandas: frame.plot(column=law.sample())"
+    )
 
-    def fits(columns: int) -> Any:
-        along = np.append(precision.diagonal(1) != 0, True)
-        return (
-            nodes % columns == 0
-            and precision.diagonal(columns).all()
-            and along.reshape(-1, columns)[:, :-1].all()
-        )
 
-    for columns in () if precision is None else [*precision[[0]].indices[2:].tolist(), nodes]:
-        if fits(columns):
-            columns += columns < nodes and fits(
-                columns + 1
-            )  # the first may be a queen's diagonal on a torus
-            return nodes // columns, int(columns)
-    side = math.isqrt(nodes)
-    if side * side != nodes:
-        raise ValueError(
-            f"{nodes} components form no evident lattice; pass shape, or draw one with plot.marginal"
-        )
-    return side, side
+def _is_lattice(precision: Any, columns: int) -> bool:
+    """Whether all cells that share a side are linked, and none that are more than two apart on a torus."""
+    nodes = precision.shape[0]
+    if nodes % columns or not precision.diagonal(columns).all():
+        return False
+    along = np.append(precision.diagonal(1) != 0, True).reshape(-1, columns)[:, :-1]
+    first, second = (np.array(np.divmod(ends, columns)).T for ends in precision.nonzero())
+    gaps = abs(first - second)
+    return bool(along.all() and np.minimum(gaps, (nodes // columns, columns) - gaps).max() <= 2)

@@ -1,110 +1,68 @@
-"""Banded Cholesky factors of a precision (Rue 2001, "Fast sampling of GMRFs").
-
-A band is an array with ``band[i, j] = L[i + j, i]``.
-"""
+"""Banded Cholesky factors of a precision (Rue 2001, "Fast sampling of GMRFs")."""
 
 import math
+from typing import NamedTuple
 
-from ...blocks import END_BLOCK, FIRST_BLOCK, Span, locate
-from ...compiler.memory import Tile, column_of, read, tile_of, write
-from ...compiler.options import (
-    Indices,
-    Matrix,
-    OutMatrix,
-    OutStack,
-    OutVector,
-    Seed,
-    Vector,
-    kernel,
-    subroutine,
-)
+from ...compiler.functions import implements, kernel
+from ...compiler.hints import Indices, Matrix, OutMatrix, OutVector, Tile
 from ...compiler.vectors import fma
-from .field import Corrections, correct, finish_block, finish_single, start_block, start_single
+from .field import back_substitute, forward_substitute
+from .patterns import SparseMatrix
+
+
+class Band(NamedTuple):
+    values: OutMatrix  # ``values[i, j]`` is ``L[i + j, i]``
 
 
 @kernel
-def factor(
-    starts: Indices, columns: Indices, values: Vector, position: Indices, band: OutMatrix
-) -> bool:
+def factor(matrix: SparseMatrix, position: Indices, band: OutMatrix) -> bool:
     """Factor the matrix into the zeroed `band`, and say whether every pivot was positive."""
     nodes, width = band.shape
     for i in range(nodes):
-        for entry in range(starts[i], starts[i + 1]):
-            if position[columns[entry]] >= position[i]:
-                band[position[i], position[columns[entry]] - position[i]] = values[entry]
+        for entry in range(matrix.starts[i], matrix.starts[i + 1]):
+            distance = position[matrix.columns[entry]] - position[i]
+            if distance >= 0:
+                band[position[i], distance] = matrix.values[entry]
     for i in range(nodes):
         if not band[i, 0] > 0.0:
             return False
         band[i, 0] = math.sqrt(band[i, 0])
-        reach, inverse = min(width, nodes - i), 1.0 / band[i, 0]
-        for j in range(1, reach):
+        length, inverse = min(width, nodes - i), 1.0 / band[i, 0]
+        for j in range(1, length):
             band[i, j] *= inverse
-        for j in range(1, reach):
-            source, target = i * width + j, (i + j) * width
-            for k in range(reach - j):
-                write(
-                    band,
-                    target + k,
-                    fma(-read(band, source), read(band, source + k), read(band, target + k)),
-                )
+        for j in range(1, length):
+            for k in range(length - j):
+                band[i + j, k] = fma(-band[i, j], band[i, j + k], band[i + j, k])
     return True
 
 
-@subroutine
-def _back_substitute(band: Matrix, x: Tile) -> None:
-    """x = L'^-1 x, two strips at a time to hide the latency of each sum."""
+@implements(back_substitute)
+def _back_substitute(triangle: Band, x: Tile) -> None:
+    """Two strips at a time, to hide the latency of each sum."""
+    band = triangle.values
     nodes, width = band.shape
     for back in range(nodes):
         i = nodes - 1 - back
-        reach, inverse = min(width - 1, back), 1.0 / read(band, i * width)
+        below, inverse = min(width - 1, back), 1.0 / band[i, 0]
         for pair in range((x.strips + 1) // 2):
             s, t = 2 * pair, min(2 * pair + 1, x.strips - 1)
             left, right = x[i, s], x[i, t]
             # The farthest entries come first, so that only the last product waits for row i + 1.
-            for step in range(reach):
-                entry = -read(band, i * width + reach - step)
-                left = fma(entry, x[i + reach - step, s], left)
-                right = fma(entry, x[i + reach - step, t], right)
+            for step in range(below):
+                entry = -band[i, below - step]
+                left = fma(entry, x[i + below - step, s], left)
+                right = fma(entry, x[i + below - step, t], right)
             x[i, s], x[i, t] = left * inverse, right * inverse
 
 
-@kernel
-def solve(x: OutMatrix, band: Matrix) -> None:
-    """Replace each row of x by (L L')^-1 times it."""
+@implements(forward_substitute)
+def _forward_substitute(triangle: Band, x: Tile) -> None:
+    band = triangle.values
     nodes, width = band.shape
-    for row in range(len(x)):
-        column = column_of(x, row * nodes, nodes)
-        for i in range(nodes):
-            value = column[i] = column[i] / band[i, 0]
-            for j in range(1, min(width, nodes - i)):
-                column[i + j] = fma(-read(band, i * width + j), value, column[i + j])
-        _back_substitute(band, column)
-
-
-@kernel
-def draw(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    mean: Vector, position: Indices, corrections: Corrections, band: Matrix,
-) -> None:  # fmt: skip
-    tile = tile_of(scratch)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        x = start_block(seed, span, block, tile, len(mean))
-        _back_substitute(band, x)
-        correct(corrections, x)
-        finish_block(mean, position, x, block, tile, out)
-
-
-@kernel
-def draw_singly(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    mean: Vector, position: Indices, corrections: Corrections, band: Matrix,
-) -> None:  # fmt: skip
-    for row in range(len(out)):
-        x = start_single(seed, span, row, tile_of(scratch), len(mean))
-        _back_substitute(band, x)
-        correct(corrections, x)
-        finish_single(mean, position, x, row, out)
+    for i in range(nodes):
+        value = x[i] = x[i] / band[i, 0]
+        for j in range(1, min(width, nodes - i)):
+            x[i + j] = fma(-band[i, j], value, x[i + j])
 
 
 @kernel
@@ -112,17 +70,17 @@ def invert_within_band(band: Matrix, inverse: OutMatrix, column: OutVector) -> N
     """The covariance's entries within the band (Takahashi, Fagan and Chen 1973)."""
     nodes, width = band.shape
     for i in range(nodes - 1, -1, -1):
-        reach = min(width, nodes - i)
-        for j in range(reach):
+        length = min(width, nodes - i)
+        for j in range(length):
             column[j] = 0.0
-        for j in range(1, reach):
+        for j in range(1, length):
             total = band[i, j] * inverse[i + j, 0]
-            for k in range(j + 1, reach):
+            for k in range(j + 1, length):
                 total += band[i, k] * inverse[i + j, k - j]
                 column[k] += band[i, j] * inverse[i + j, k - j]
             column[j] += total
         total = 1.0 / band[i, 0]
-        for j in range(1, reach):
+        for j in range(1, length):
             inverse[i, j] = -column[j] / band[i, 0]
             total -= band[i, j] * inverse[i, j]
         inverse[i, 0] = total / band[i, 0]

@@ -1,141 +1,151 @@
-"""What GMRFs share whatever their factor: the steps around the solve, and the density."""
+"""A sparse precision Q as a factor, under linear constraints.
+
+Its *triangle* is a record of L, where ``L L'`` is Q once node i is moved to ``position[i]``. A draw
+solves ``L' x = z`` (Rue 2001, "Fast sampling of Gaussian Markov random fields").
+"""
 
 import math
-from typing import Annotated
+from typing import Any, NamedTuple
 
-from numba import types
+from ...blocks import Block
+from ...compiler.arena import Arena, new_scratch, release_gil
+from ...compiler.functions import generic, implements, inline, kernel
+from ...compiler.hints import Floats, Indices, OutMatrix, Record, Tile, Vector
+from ...compiler.memory import column_of, part
+from ...compiler.python import tally
+from ...compiler.types import LANES
+from ...compiler.vectors import floats, fma, maximum, where
+from ...maths.special import HALF_LOG_2PI
+from ...run import Plan, plain_plan, plan
+from ...variates.bits import LEAST_RUN, RUN
+from ..interface import OFF_SUPPORT, colour, log_peak, measure, normal_count, rank
+from .patterns import SparseMatrix
 
-from ...blocks import (
-    BLOCK_ROWS,
-    END_BLOCK,
-    FIRST_BLOCK,
-    Block,
-    Span,
-    load_points,
-    locate,
-    store_rows,
-    store_values,
-)
-from ...compiler.memory import Tile, column_of, part, read, read_index, store_pair, tile_of, write
-from ...compiler.options import (
-    Indices,
-    Matrix,
-    OutMatrix,
-    OutStack,
-    OutVector,
-    Seed,
-    Stack,
-    Vector,
-    kernel,
-    numba_type,
-    subroutine,
-)
-from ...compiler.vectors import LANES, floats, fma, maximum, where
-from ...variates.bits import RUN, Stream, open_stream
-from ...variates.normal import fill_normals
-
-_CHUNK = 16  # nodes stored at a time: two cache lines of each draw
-_LEAST_RUN = 5  # a shorter last run would take its words another way; see `fill_words`
-
-# Linear maps x -= (a @ x) v, which impose constraints on a centred draw, in compressed rows:
-# their starts, the positions of their entries, and at each entry a and v.
-Corrections = Annotated[
-    tuple[Indices, Indices, Matrix],
-    types.Tuple([numba_type(a) for a in (Indices, Indices, Matrix)]),
-]
+MISS = 1e-7  # the relative miss of a constraint that counts as rounding; it allows for float32
 
 
-def scratch_rows(nodes: int) -> int:
-    return BLOCK_ROWS + _CHUNK + nodes + _LEAST_RUN
+@generic
+def back_substitute(triangle: Any, x: Tile) -> None:
+    """x = L'^-1 x."""
+    raise NotImplementedError
 
 
-def single_scratch_rows(nodes: int) -> int:
-    return BLOCK_ROWS + 2 * RUN + nodes // LANES
-
-
-@subroutine
-def correct(corrections: Corrections, x: Tile) -> None:
-    starts, positions, weights = corrections
-    for c in range(len(starts) - 1):
-        for s in range(x.strips):
-            total = 0.0 * x[0, s]
-            for entry in range(starts[c], starts[c + 1]):
-                total = fma(read(weights, 2 * entry), x[read_index(positions, entry), s], total)
-            for entry in range(starts[c], starts[c + 1]):
-                i = read_index(positions, entry)
-                x[i, s] = fma(-read(weights, 2 * entry + 1), total, x[i, s])
-
-
-@subroutine
-def start_block(seed: Seed, span: Span, block: Block, tile: Tile, nodes: int) -> Tile:
-    """Return a tile of normals for a block of draws."""
-    rows = nodes if not 0 < nodes % RUN < _LEAST_RUN else nodes // RUN * RUN + _LEAST_RUN
-    fill_normals(
-        open_stream(seed, span, block), block, 0, nodes, part(tile, BLOCK_ROWS + _CHUNK, rows)
-    )
-    return part(tile, BLOCK_ROWS + _CHUNK, nodes)
-
-
-@subroutine
-def finish_block(
-    mean: Vector, position: Indices, x: Tile, block: Block, tile: Tile, out: OutMatrix
-) -> None:
-    """Store ``mean + x[position]``."""
-    for index in range((len(mean) + _CHUNK - 1) // _CHUNK):
-        first = index * _CHUNK
-        chunk = part(tile, BLOCK_ROWS, min(_CHUNK, len(mean) - first))
-        for k in range(chunk.rows):
-            row, centre = read_index(position, first + k), read(mean, first + k)
-            for s in range(x.strips):
-                chunk[k, s] = x[row, s] + centre
-        store_rows(chunk, block, out, first)
-
-
-@subroutine
-def start_single(seed: Seed, span: Span, draw: int, tile: Tile, nodes: int) -> Tile:
-    """Return a column of the normals that `start_block` gives one draw. Here the lanes are runs."""
-    block = locate(span, 0, tile)
-    key, offset, number, _, _ = open_stream(seed, span, block)
-    runs, x = (
-        part(tile, BLOCK_ROWS, RUN),
-        part(tile, BLOCK_ROWS + RUN, tile.rows - BLOCK_ROWS - RUN),
-    )
-    for group in range((nodes + RUN * LANES - 1) // (RUN * LANES)):
-        first = group * RUN * LANES
-        fill_normals(Stream(key, offset, number + draw, 0, RUN), block, first, RUN, runs)
-        for pair in range(RUN // 2):
-            store_pair(x, first + 2 * pair, RUN, runs[2 * pair], runs[2 * pair + 1])
-    return column_of(x, 0, nodes)
-
-
-@subroutine
-def finish_single(mean: Vector, position: Indices, x: Tile, draw: int, out: OutMatrix) -> None:
-    for i in range(len(mean)):
-        write(out, draw * len(mean) + i, x[read_index(position, i)] + read(mean, i))
+@generic
+def forward_substitute(triangle: Any, x: Tile) -> None:
+    """x = L^-1 x, for one column."""
+    raise NotImplementedError
 
 
 @kernel
-def logpdf(
-    span: Span, scratch: OutStack, points: Stack, sources: Indices, out: OutVector,
-    mean: Vector, starts: Indices, columns: Indices, values: Vector, peak: float,
-) -> None:  # fmt: skip
-    """peak - (x - mean)' Q (x - mean) / 2, for Q in compressed rows."""
-    tile = tile_of(scratch)
-    x, result = part(tile, BLOCK_ROWS + 1, len(mean)), part(tile, BLOCK_ROWS, 1)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        load_points(points, sources, block, x)
+def solve_rows(
+    arena: Arena, triangle: Record, entries: int, position: Indices, rows: OutMatrix
+) -> None:
+    """Replace each row by Q^-1 times it."""
+    release_gil(arena)
+    x, operations = new_scratch(arena, len(position)), 0.0
+    for row in range(len(rows)):
+        operations = tally(operations + 4 * entries)
+        for i in range(len(position)):
+            x[position[i]] = rows[row, i]
+        forward_substitute(triangle, column_of(x, 0, len(x)))
+        back_substitute(triangle, column_of(x, 0, len(x)))
+        for i in range(len(position)):
+            rows[row, i] = x[position[i]]
+
+
+class Constraints(NamedTuple):
+    """Forms a, in compressed rows, for which ``a @ x`` is 0. ``x -= (a @ x) gains`` imposes each."""
+
+    forms: SparseMatrix
+    gains: Vector  # at the same entries
+    slack: Vector  # how far rounding may leave a draw from each
+
+
+class FieldRoot(NamedTuple):
+    """For draws."""
+
+    dim: int
+    triangle: Record
+    entries: int  # of the triangle
+    swaps: Indices  # that put the nodes back in their order; see `patterns.swaps_for`
+    constraints: Constraints
+
+
+class FieldPrecision(NamedTuple):
+    """For the density."""
+
+    dim: int
+    matrix: SparseMatrix
+    constraints: Constraints
+    log_det: float  # of Q within the constraints' plane
+
+
+@implements(plan)
+def _plan_root(field: FieldRoot, dim: int) -> Plan:
+    cost = 0.5 * dim + 0.05 * field.entries + 0.2 * len(field.constraints.gains)
+    return plain_plan(cost, dim // 2)  # it colours in place
+
+
+@implements(plan)
+def _plan_precision(field: FieldPrecision, dim: int) -> Plan:
+    return Plan(1.0 * len(field.matrix.values), dim + 6, LANES, False)
+
+
+@implements(normal_count)
+def _normal_count(field: FieldRoot) -> int:
+    """A short last run is filled up, so that a draw made alone takes the same words."""
+    return field.dim if not 0 < field.dim % RUN < LEAST_RUN else field.dim // RUN * RUN + LEAST_RUN
+
+
+@inline
+def _row_times(matrix: SparseMatrix, row: int, x: Tile, s: int) -> Floats:
+    total = 0.0 * x[0, s]
+    for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+        total = fma(matrix.values[entry], x[matrix.columns[entry], s], total)
+    return total
+
+
+@implements(colour)
+def _colour(field: FieldRoot, block: Any, z: Tile) -> Tile:
+    x, (forms, gains, _) = part(z, 0, field.dim), field.constraints
+    back_substitute(field.triangle, x)
+    for i in range(field.dim):
+        other = field.swaps[i]
+        if other != i:
+            for s in range(x.strips):
+                x[i, s], x[other, s] = x[other, s], x[i, s]
+    for c in range(len(forms.starts) - 1):
         for s in range(x.strips):
-            missing, q = floats(0.0), floats(0.0)
-            for i in range(x.rows):
-                missing = where(x[i, s] != x[i, s], math.nan, missing)
-                x[i, s] = x[i, s] - read(mean, i)
-            for i in range(x.rows):
-                total = floats(0.0)
-                for entry in range(read_index(starts, i), read_index(starts, i + 1)):
-                    total = fma(read(values, entry), x[read_index(columns, entry), s], total)
-                q = fma(total, x[i, s], q)
-            result[s] = missing + where(
-                abs(q) < math.inf, fma(maximum(q, 0.0), -0.5, peak), -math.inf
+            miss = _row_times(forms, c, x, s)
+            for entry in range(forms.starts[c], forms.starts[c + 1]):
+                i = forms.columns[entry]
+                x[i, s] = fma(-gains[entry], miss, x[i, s])
+    return x
+
+
+@implements(measure)
+def _measure(field: FieldPrecision, block: Block, x: Tile, q: Tile) -> None:
+    forms, _, slack = field.constraints
+    for s in range(x.strips):
+        total = floats(0.0)
+        for i in range(x.rows):
+            total = fma(_row_times(field.matrix, i, x, s), x[i, s], total)
+        total = where(total > -math.inf, maximum(total, 0.0), math.inf)
+        for c in range(len(slack)):
+            size = floats(0.0)
+            for entry in range(forms.starts[c], forms.starts[c + 1]):
+                size += abs(forms.values[entry] * x[forms.columns[entry], s])
+            total = where(
+                abs(_row_times(forms, c, x, s)) > fma(size, MISS, slack[c]), OFF_SUPPORT, total
             )
-        store_values(result, block, out)
+        q[s] = total
+
+
+@implements(rank)
+def _rank(field: FieldPrecision, block: Block, strip: int) -> Floats:
+    return floats(field.dim - len(field.constraints.slack))
+
+
+@implements(log_peak)
+def _log_peak(field: FieldPrecision, block: Block, strip: int) -> Floats:
+    return fma(rank(field, block, strip), -HALF_LOG_2PI, 0.5 * field.log_det)

@@ -9,10 +9,10 @@ same list merge, and `weight` counts the nodes that one stands for.
 from typing import Annotated, Any
 
 import numpy as np
-from numba import from_dtype
 from numpy.typing import NDArray
 
-from ...compiler.options import Indices, OutIndices, inline, kernel, subroutine
+from ...compiler.functions import inline, kernel, subroutine
+from ...compiler.hints import Indices, Layout, OutIndices
 
 NODE = np.dtype([
     ("start", np.int64),  # of its list in the pool
@@ -27,32 +27,27 @@ NODE = np.dtype([
 STATE = np.dtype(
     [(name, np.int64) for name in ("ordered", "sparse", "least", "used", "stamp", "fill")]
 )
-Nodes = Annotated[NDArray[Any], from_dtype(NODE)[::1]]
-States = Annotated[NDArray[Any], from_dtype(STATE)[::1]]
-Links = Annotated[NDArray[np.int32], from_dtype(np.dtype(np.int32))[::1]]
+Nodes = Annotated[NDArray[Any], Layout(NODE, 1, writable=True)]
+States = Annotated[NDArray[Any], Layout(STATE, 1, writable=True)]
+Links = Annotated[NDArray[np.int32], Layout(np.int32, 1, writable=True)]
 NONE = -1
 
 
 @inline
-def _at(array: Any, index: int) -> Any:
-    return array[np.uint64(index)]  # unsigned, so that Numba does not test for a negative index
-
-
-@inline
 def _link(nodes: Nodes, heads: Links, i: int) -> None:
-    node = _at(nodes, i)
-    node.next, node.previous = _at(heads, node.degree), NONE
+    node = nodes[i]
+    node.next, node.previous = heads[node.degree], NONE
     if node.next != NONE:
-        _at(nodes, node.next).previous = i
+        nodes[node.next].previous = i
     heads[node.degree] = i
 
 
 @inline
 def _unlink(nodes: Nodes, heads: Links, node: Any) -> None:
     if node.next != NONE:
-        _at(nodes, node.next).previous = node.previous
+        nodes[node.next].previous = node.previous
     if node.previous != NONE:
-        _at(nodes, node.previous).next = node.next
+        nodes[node.previous].next = node.next
     else:
         heads[node.degree] = node.next
 
@@ -81,7 +76,7 @@ def begin(
             continue
         node.start, node.mark, node.follower, node.last = state.used, 1, NONE, i
         for entry in range(starts[i], starts[i + 1]):
-            if columns[entry] != i and _at(nodes, columns[entry]).weight:
+            if columns[entry] != i and nodes[columns[entry]].weight:
                 pool[state.used] = columns[entry]
                 state.used += 1
         node.length = node.degree = state.used - node.start
@@ -93,7 +88,7 @@ def _emit(state: Any, nodes: Nodes, i: int, order: OutIndices) -> None:
     while i != NONE:
         order[state.ordered] = i
         state.ordered += 1
-        i = _at(nodes, i).follower
+        i = nodes[i].follower
 
 
 @inline
@@ -103,16 +98,16 @@ def _form_clique(state: Any, nodes: Nodes, pool: Links, heads: Links, pivot: Any
     for k in range(pivot.elements + 1):
         first, stop = pivot.start + pivot.elements, pivot.start + pivot.length
         if k < pivot.elements:
-            element = _at(nodes, _at(pool, pivot.start + k))
+            element = nodes[pool[pivot.start + k]]
             first, stop = element.start, element.start + element.length
             element.mark = element.length = 0
         for entry in range(first, stop):
-            node = _at(nodes, _at(pool, entry))
+            node = nodes[pool[entry]]
             if node.weight > 0:
                 size += node.weight
                 node.weight = -node.weight
                 _unlink(nodes, heads, node)
-                pool[end] = _at(pool, entry)
+                pool[end] = pool[entry]
                 end += 1
     pivot.start, pivot.length, pivot.degree = state.used, end - state.used, size
 
@@ -121,9 +116,9 @@ def _form_clique(state: Any, nodes: Nodes, pool: Links, heads: Links, pivot: Any
 def _measure_elements(stamp: int, nodes: Nodes, pool: Links, pivot: Any) -> None:
     """Set the mark of each element that meets the clique to `stamp` plus its weight outside it."""
     for member in range(pivot.start, pivot.start + pivot.length):
-        node = _at(nodes, _at(pool, member))
+        node = nodes[pool[member]]
         for entry in range(node.start, node.start + node.elements):
-            element = _at(nodes, _at(pool, entry))
+            element = nodes[pool[entry]]
             if element.mark:
                 element.mark = (
                     element.mark if element.mark >= stamp else stamp + element.degree
@@ -135,8 +130,8 @@ def _prune(stamp: int, nodes: Nodes, pool: Links, node: Any, pivot: int) -> tupl
     """Put the pivot in a variable's list for all that it covers. Return the outside degree and a hash."""
     end, degree, total = node.start, 0, 0
     for entry in range(node.start, node.start + node.elements):
-        e = _at(pool, entry)
-        element = _at(nodes, e)
+        e = pool[entry]
+        element = nodes[e]
         if element.mark > stamp:
             pool[end] = e
             end, degree, total = end + 1, degree + element.mark - stamp, total + e
@@ -144,13 +139,13 @@ def _prune(stamp: int, nodes: Nodes, pool: Links, node: Any, pivot: int) -> tupl
             element.mark = element.length = 0
     first_variable = end
     for entry in range(node.start + node.elements, node.start + node.length):
-        j = _at(pool, entry)
-        if _at(nodes, j).weight > 0:
+        j = pool[entry]
+        if nodes[j].weight > 0:
             pool[end] = j
-            end, degree, total = end + 1, degree + _at(nodes, j).weight, total + j
+            end, degree, total = end + 1, degree + nodes[j].weight, total + j
     # There is room, since the list has lost the pivot itself or an element that it absorbed.
-    pool[end] = _at(pool, first_variable)
-    pool[first_variable] = _at(pool, node.start)
+    pool[end] = pool[first_variable]
+    pool[first_variable] = pool[node.start]
     pool[node.start] = pivot
     node.elements, node.length = first_variable - node.start + 1, end - node.start + 1
     return degree, total
@@ -161,7 +156,7 @@ def _is_twin(stamp: int, nodes: Nodes, pool: Links, node: Any, other: Any) -> bo
     if other.weight == 0 or other.length != node.length or other.elements != node.elements:
         return False
     entry, end = other.start + 1, other.start + other.length
-    while entry < end and _at(nodes, _at(pool, entry)).mark == stamp:
+    while entry < end and nodes[pool[entry]].mark == stamp:
         entry += 1
     return entry == end
 
@@ -170,16 +165,16 @@ def _is_twin(stamp: int, nodes: Nodes, pool: Links, node: Any, other: Any) -> bo
 def _merge_twins(state: Any, nodes: Nodes, pool: Links, i: int) -> None:
     """Merge the variables with equal lists in the hash bucket that starts at i."""
     while i != NONE:
-        node = _at(nodes, i)
+        node = nodes[i]
         j = node.next if node.weight else NONE
         if j != NONE:
             state.stamp += 1
             for entry in range(node.start + 1, node.start + node.length):
-                _at(nodes, _at(pool, entry)).mark = state.stamp
+                nodes[pool[entry]].mark = state.stamp
         while j != NONE:
-            other = _at(nodes, j)
+            other = nodes[j]
             if _is_twin(state.stamp, nodes, pool, node, other):
-                _at(nodes, node.last).follower, node.last = j, other.last
+                nodes[node.last].follower, node.last = j, other.last
                 node.weight += other.weight
                 other.weight = other.length = 0
             j = other.next
@@ -191,14 +186,14 @@ def _relink(state: Any, nodes: Nodes, pool: Links, heads: Links, pivot: Any) -> 
     """Give the clique's surviving variables their new degrees, and drop the others from its list."""
     end = pivot.start
     for member in range(pivot.start, pivot.start + pivot.length):
-        i = _at(pool, member)
-        node = _at(nodes, i)
+        i = pool[member]
+        node = nodes[i]
         if node.weight:
             node.weight = -node.weight
             node.degree = (
                 min(node.degree + pivot.degree, state.sparse - state.ordered) - node.weight
             )
-            state.least = min(state.least, np.int64(node.degree))
+            state.least = min(state.least, node.degree)
             _link(nodes, heads, i)
             pool[end] = i
             end += 1
@@ -213,15 +208,15 @@ def _eliminate(
     while heads[state.least] == NONE:
         state.least += 1
     p, before = heads[state.least], state.ordered
-    pivot = _at(nodes, p)
+    pivot = nodes[p]
     _unlink(nodes, heads, pivot)
     _emit(state, nodes, p, order)
     pivot.weight, work = 0, 1
     _form_clique(state, nodes, pool, heads, pivot)
     _measure_elements(state.stamp, nodes, pool, pivot)
     for member in range(pivot.start, pivot.start + pivot.length):
-        i = _at(pool, member)
-        node = _at(nodes, i)
+        i = pool[member]
+        node = nodes[i]
         work += node.length
         degree, total = _prune(state.stamp, nodes, pool, node, p)
         if degree == 0:  # nothing outside the clique: it goes with the pivot, at no cost in fill
@@ -229,16 +224,13 @@ def _eliminate(
             pivot.degree += node.weight
             node.weight = node.length = 0
         else:
-            node.degree, node.previous = (
-                min(np.int64(node.degree), degree),
-                total & (len(buckets) - 1),
-            )
+            node.degree, node.previous = (min(node.degree, degree), total & (len(buckets) - 1))
             node.next, buckets[node.previous] = buckets[node.previous], i
     state.stamp += len(nodes)  # past every mark that `_measure_elements` set
     for member in range(pivot.start, pivot.start + pivot.length):
-        node = _at(nodes, _at(pool, member))
+        node = nodes[pool[member]]
         if node.weight and buckets[node.previous] != NONE:
-            _merge_twins(state, nodes, pool, _at(buckets, node.previous))
+            _merge_twins(state, nodes, pool, buckets[node.previous])
             buckets[node.previous] = NONE
     state.stamp += 1
     state.fill += (state.ordered - before) * pivot.degree

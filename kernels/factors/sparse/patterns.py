@@ -1,8 +1,18 @@
 """Walks over the pattern of a sparse matrix in compressed rows."""
 
 import math
+from typing import NamedTuple
 
-from ...compiler.options import Indices, OutIndices, OutVector, Vector, kernel, subroutine
+from ...compiler.functions import kernel, subroutine
+from ...compiler.hints import Indices, OutIndices, OutVector, Vector
+
+
+class SparseMatrix(NamedTuple):
+    """In compressed rows."""
+
+    starts: Indices
+    columns: Indices
+    values: Vector
 
 
 @kernel
@@ -104,3 +114,14 @@ def narrow_order(
                 root = order[end - 1]
             first = end
     return True
+
+
+@kernel
+def swaps_for(position: Indices, held: OutIndices, place: OutIndices, swaps: OutIndices) -> None:
+    """Swapping rows i and ``swaps[i]``, for each i in turn, brings row ``position[i]`` to i.
+
+    `held` and `place` start as 0, 1, 2, ...
+    """
+    for i in range(len(position)):
+        other = swaps[i] = place[position[i]]
+        held[other], place[held[i]] = held[i], other

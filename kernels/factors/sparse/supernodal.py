@@ -5,28 +5,40 @@ every array of values ends with `PADDING` more entries.
 """
 
 import math
+from typing import NamedTuple
 
+from ...compiler.arena import Arena, new_integers, new_scratch, release_gil
+from ...compiler.functions import inline, kernel, subroutine
+from ...compiler.hints import Floats, Indices, OutIndices, OutTable, OutVector, Vector, Walk
 from ...compiler.memory import load, read, read_index, store, write
-from ...compiler.options import (
-    Indices,
-    OutIndices,
-    OutTable,
-    OutVector,
-    Table,
-    Vector,
-    inline,
-    kernel,
-    subroutine,
-)
-from ...compiler.vectors import LANES, Floats, fma
+from ...compiler.python import tally
+from ...compiler.types import LANES
+from ...compiler.vectors import fma
 from ..products import PANEL, panel_sums
-from .symbolic import NONE, extent
+from .patterns import SparseMatrix
+from .symbolic import NONE, Supernode, Supernodes, extent
 
 GROUP = PANEL  # columns a product makes at once
 PADDING = LANES + GROUP
 # Columns of the queue table: the first supernode that waits to update this one, the next that
 # waits for the same one as this, and the first of this one's rows that it has not yet applied.
 _WAITING, _NEXT, _CURSOR = 0, 1, 2
+
+
+class _Slab(NamedTuple):
+    """Part of a column-major panel."""
+
+    start: int
+    step: int  # from one column to the next
+    rows: int
+    columns: int
+
+
+class _Work(NamedTuple):
+    queue: OutTable
+    place: OutIndices  # of each row within the current supernode
+    places: OutIndices  # of the rows that are being subtracted
+    sums: OutVector
 
 
 @inline
@@ -36,34 +48,24 @@ def _keep(found: tuple[Floats, ...], sums: OutVector) -> None:
 
 
 @subroutine
-def _subtract(
-    values: OutVector,
-    source: int,
-    step: int,
-    depth: int,
-    rows: int,
-    columns: int,
-    places: Indices,
-    target: int,
-    height: int,
-    sums: OutVector,
-) -> None:
-    """Subtract S S[:columns]', for the `rows` by `depth` matrix S, at the `places` of a panel."""
-    for strip in range((rows + LANES - 1) // LANES):
-        i, count = strip * LANES, min(LANES, rows - strip * LANES)
-        top = read_index(places, i)
-        together = count == LANES and read_index(places, i + count - 1) - top == LANES - 1
-        for group in range((min(columns, i + count) + GROUP - 1) // GROUP):
+def _subtract(values: OutVector, source: _Slab, target: _Slab, work: _Work) -> None:
+    """Subtract S S[:target.columns]', for the `source` S, at the ``work.places`` of `target`."""
+    places, sums, step = work.places, work.sums, source.step
+    for strip in range((source.rows + LANES - 1) // LANES):
+        i, count = strip * LANES, min(LANES, source.rows - strip * LANES)
+        top = places[i]
+        together = count == LANES and places[i + count - 1] - top == LANES - 1
+        for group in range((min(target.columns, i + count) + GROUP - 1) // GROUP):
             j = group * GROUP
-            _keep(panel_sums(values, source + i, step, values, source + j, step, 1, depth), sums)
-            for c in range(min(GROUP, columns - j)):
-                column = target + read_index(places, j + c) * height
+            vectors, entries = Walk(source.start + i, step), Walk(source.start + j, step)
+            _keep(panel_sums(values, vectors, values, entries, 1, source.columns), sums)
+            for c in range(min(GROUP, target.columns - j)):
+                column = target.start + places[j + c] * target.step
                 if together:
                     store(values, column + top, load(values, column + top) - load(sums, c * LANES))
                     continue
                 for r in range(count):
-                    at = column + read_index(places, i + r)
-                    write(values, at, read(values, at) - read(sums, c * LANES + r))
+                    values[column + places[i + r]] -= sums[c * LANES + r]
 
 
 @inline
@@ -73,94 +75,98 @@ def _add_multiple(values: OutVector, target: int, scale: float, source: int, cou
 
 
 @subroutine
-def _factor_panel(
-    values: OutVector, panel: int, width: int, height: int, identity: Indices, sums: OutVector
-) -> bool:
+def _factor_panel(values: OutVector, node: Supernode, work: _Work) -> bool:
+    _, width, _, height, panel = node
+    for i in range(height):
+        work.places[i] = i
     for j in range(width):
-        first, corner = j - j % GROUP, panel + j * height + j
+        first, corner, rows = j - j % GROUP, panel + j * height + j, height - j
         if j and j == first:
-            _subtract(
-                values,
-                panel + j,
-                height,
-                j,
-                height - j,
-                min(GROUP, width - j),
-                identity,
-                corner,
-                height,
-                sums,
-            )
+            group = _Slab(corner, height, rows, min(GROUP, width - j))
+            _subtract(values, _Slab(panel + j, height, rows, j), group, work)
         for k in range(first, j):
             source = panel + k * height + j
-            _add_multiple(values, corner, -read(values, source), source, height - j)
-        pivot = read(values, corner)
+            _add_multiple(values, corner, -values[source], source, rows)
+        pivot = values[corner]
         if not pivot > 0.0:
             return False
-        write(values, corner, math.sqrt(pivot))
+        values[corner] = math.sqrt(pivot)
         inverse = 1.0 / math.sqrt(pivot)
-        for i in range(corner + 1, corner + height - j):
-            write(values, i, read(values, i) * inverse)
+        for i in range(corner + 1, corner + rows):
+            values[i] *= inverse
     return True
 
 
 @inline
-def _enqueue(
-    layout: Table, rows: Indices, owner: Indices, s: int, cursor: int, queue: OutTable
-) -> None:
+def _wait(structure: Supernodes, s: int, cursor: int, queue: OutTable) -> None:
     """Make supernode s wait for the one that owns its row at `cursor`, if it has such a row."""
-    _, _, listed, height, _ = extent(layout, s)
-    if cursor < height:
-        later = owner[rows[listed + cursor]]
-        queue[s, _CURSOR], queue[s, _NEXT], queue[later, _WAITING] = (
-            cursor,
-            queue[later, _WAITING],
-            s,
-        )
+    node = extent(structure.layout, s)
+    if cursor < node.height:
+        later = structure.owner[structure.rows[node.listed + cursor]]
+        queue[s, _CURSOR] = cursor
+        queue[s, _NEXT] = queue[later, _WAITING]
+        queue[later, _WAITING] = s
+
+
+@inline
+def _assemble(
+    matrix: SparseMatrix, structure: Supernodes, node: Supernode, work: _Work, values: OutVector
+) -> None:
+    for i in range(node.height):
+        work.place[structure.rows[node.listed + i]] = i
+    for j in range(node.width):
+        row = structure.order[node.first + j]
+        for entry in range(matrix.starts[row], matrix.starts[row + 1]):
+            i = structure.position[matrix.columns[entry]]
+            if i >= node.first + j:
+                values[node.panel + j * node.height + work.place[i]] = matrix.values[entry]
+
+
+@inline
+def _apply(
+    structure: Supernodes, earlier: int, node: Supernode, work: _Work, values: OutVector
+) -> None:
+    """Subtract an earlier supernode's part of this one, and pass it on to the next that needs it."""
+    source, cursor, shared = extent(structure.layout, earlier), work.queue[earlier, _CURSOR], 0
+    below = _Slab(source.panel + cursor, source.height, source.height - cursor, source.width)
+    for i in range(below.rows):
+        row = structure.rows[source.listed + cursor + i]
+        work.places[i] = work.place[row]
+        shared += row < node.first + node.width
+    _subtract(values, below, _Slab(node.panel, node.height, node.height, shared), work)
+    _wait(structure, earlier, cursor + shared, work.queue)
 
 
 @kernel
 def factor(
-    begin: int, end: int, starts: Indices, columns: Indices, entries: Vector,
-    order: Indices, position: Indices, owner: Indices, layout: Table, rows: Indices, identity: Indices,
-    queue: OutTable, place: OutIndices, places: OutIndices, sums: OutVector, values: OutVector,
-) -> bool:  # fmt: skip
-    """Compute supernodes `begin` to `end` in the zeroed `values`. `queue` starts at NONE."""
-    for s in range(begin, end):
-        first, width, listed, height, panel = extent(layout, s)
-        for i in range(height):
-            write(place, read_index(rows, listed + i), i)
-        for j in range(width):
-            for entry in range(starts[order[first + j]], starts[order[first + j] + 1]):
-                i = read_index(position, read_index(columns, entry))
-                if i >= first + j:
-                    write(values, panel + j * height + read_index(place, i), read(entries, entry))
-        earlier = queue[s, _WAITING]
+    arena: Arena, matrix: SparseMatrix, structure: Supernodes, queue: OutTable, values: OutVector
+) -> bool:
+    """Fill the zeroed `values`, and say whether every pivot was positive. `queue` starts at NONE."""
+    release_gil(arena)
+    shape, operations = structure.order.shape, 0.0
+    work = _Work(
+        queue,
+        new_integers(arena, shape),
+        new_integers(arena, shape),
+        new_scratch(arena, GROUP * LANES),
+    )
+    for s in range(len(structure.layout) - 1):
+        node, earlier = extent(structure.layout, s), queue[s, _WAITING]
+        operations = tally(operations + _operations(node))
+        _assemble(matrix, structure, node, work, values)
         while earlier != NONE:
-            _, depth, its_rows, step, its_panel = extent(layout, earlier)
-            cursor, following, shared = queue[earlier, _CURSOR], queue[earlier, _NEXT], 0
-            for i in range(step - cursor):
-                row = read_index(rows, its_rows + cursor + i)
-                write(places, i, read_index(place, row))
-                shared += row < first + width
-            _subtract(
-                values,
-                its_panel + cursor,
-                step,
-                depth,
-                step - cursor,
-                shared,
-                places,
-                panel,
-                height,
-                sums,
-            )
-            _enqueue(layout, rows, owner, earlier, cursor + shared, queue)
+            following = queue[earlier, _NEXT]
+            _apply(structure, earlier, node, work, values)
             earlier = following
-        if not _factor_panel(values, panel, width, height, identity, sums):
+        if not _factor_panel(values, node, work):
             return False
-        _enqueue(layout, rows, owner, s, width, queue)
+        _wait(structure, s, node.width, queue)
     return True
+
+
+@inline
+def _operations(node: Supernode) -> float:
+    return node.width * node.height * (node.height + 100.0)
 
 
 @inline
@@ -173,15 +179,10 @@ def _find(rows: Indices, low: int, high: int, row: int) -> int:
 
 @subroutine
 def _gather_known(
-    layout: Table,
-    rows: Indices,
-    owner: Indices,
-    s: int,
-    inverse: Vector,
-    places: OutIndices,
-    front: OutVector,
+    structure: Supernodes, s: int, inverse: Vector, places: OutIndices, front: OutVector
 ) -> None:
     """Copy the covariances among the rows below supernode s into its square `front`."""
+    _, _, owner, layout, rows = structure
     _, width, listed, height, _ = extent(layout, s)
     later = s
     for j in range(width, height):
@@ -220,19 +221,8 @@ def _extend_front(
     for i in range(high, height, LANES):
         gap = height if high - low == GROUP else 0
         for j in range(low, high, GROUP if gap else 1):
-            _keep(
-                panel_sums(
-                    front,
-                    high * height + i,
-                    height,
-                    values,
-                    panel + j * height + high,
-                    1,
-                    gap,
-                    height - high,
-                ),
-                sums,
-            )
+            known, entries = Walk(high * height + i, height), Walk(panel + j * height + high, 1)
+            _keep(panel_sums(front, known, values, entries, gap, height - high), sums)
             for c in range(GROUP if gap else 1):
                 for r in range(min(LANES, height - i)):
                     write(front, (j + c) * height + i + r, read(sums, c * LANES + r))
@@ -253,14 +243,17 @@ def _extend_front(
 
 @kernel
 def invert_within_pattern(
-    begin: int, end: int, owner: Indices, layout: Table, rows: Indices, values: Vector,
-    places: OutIndices, sums: OutVector, front: OutVector, inverse: OutVector,
-) -> None:  # fmt: skip
+    arena: Arena, structure: Supernodes, values: Vector, front: OutVector, inverse: OutVector
+) -> None:
     """The covariance Z on the factor's pattern, last supernode first (Takahashi, Fagan and Chen 1973)."""
-    for s in range(end - 1, begin - 1, -1):
-        _, width, _, height, panel = extent(layout, s)
-        _gather_known(layout, rows, owner, s, inverse, places, front)
-        for high in range(width, 0, -GROUP):
-            _extend_front(values, panel, height, max(0, high - GROUP), high, sums, front)
-        for i in range(width * height):
-            write(inverse, panel + i, read(front, i))
+    release_gil(arena)
+    places, sums = new_integers(arena, structure.order.shape), new_scratch(arena, GROUP * LANES)
+    operations = 0.0
+    for s in range(len(structure.layout) - 2, -1, -1):
+        node = extent(structure.layout, s)
+        operations = tally(operations + _operations(node))
+        _gather_known(structure, s, inverse, places, front)
+        for high in range(node.width, 0, -GROUP):
+            _extend_front(values, node.panel, node.height, max(0, high - GROUP), high, sums, front)
+        for i in range(node.width * node.height):
+            inverse[node.panel + i] = front[i]

@@ -1,23 +1,23 @@
-"""Solves and draws with a supernodal factor."""
+"""Solves with a supernodal factor."""
 
-from ...blocks import END_BLOCK, FIRST_BLOCK, Span, locate
-from ...compiler.memory import Tile, column_of, read, read_index, tile_of
-from ...compiler.options import (
-    Indices,
-    OutMatrix,
-    OutStack,
-    Seed,
-    Table,
-    Vector,
-    inline,
-    kernel,
-    subroutine,
-)
+from typing import NamedTuple
+
+from ...compiler.functions import implements, inline
+from ...compiler.hints import Indices, Table, Tile, Vector
+from ...compiler.memory import read, read_index
 from ...compiler.vectors import fma
-from .field import Corrections, correct, finish_block, finish_single, start_block, start_single
+from .field import back_substitute, forward_substitute
 from .symbolic import extent
 
 _GROUP = 4  # columns that share each load of x
+
+
+class Supernodal(NamedTuple):
+    """See `symbolic`."""
+
+    layout: Table
+    rows: Indices
+    values: Vector
 
 
 @inline
@@ -56,9 +56,10 @@ def _finish_column(
         x[own, s] = fma(-last, x[read_index(rows, listed + i), s], total + other) * inverse
 
 
-@subroutine
-def _back_substitute(layout: Table, rows: Indices, values: Vector, x: Tile) -> None:
-    """x = L'^-1 x. Sums run upwards, so that only their last terms wait for the latest results."""
+@implements(back_substitute)
+def _back_substitute(triangle: Supernodal, x: Tile) -> None:
+    """Sums run upwards, so that only their last terms wait for the latest results."""
+    layout, rows, values = triangle
     for back in range(len(layout) - 1):
         _, j, listed, height, panel = extent(layout, len(layout) - 2 - back)
         while j >= _GROUP:
@@ -72,9 +73,10 @@ def _back_substitute(layout: Table, rows: Indices, values: Vector, x: Tile) -> N
             _finish_column(rows, listed, values, panel + j * height, j, height, x)
 
 
-@subroutine
-def _forward_substitute(layout: Table, rows: Indices, values: Vector, x: Tile) -> None:
-    """x = L^-1 x, for one column. It skips zeros, which most of a unit vector's solve is."""
+@implements(forward_substitute)
+def _forward_substitute(triangle: Supernodal, x: Tile) -> None:
+    """It skips zeros, which most of a unit vector's solve is."""
+    layout, rows, values = triangle
     for supernode in range(len(layout) - 1):
         first, width, listed, height, panel = extent(layout, supernode)
         for j in range(width):
@@ -84,38 +86,3 @@ def _forward_substitute(layout: Table, rows: Indices, values: Vector, x: Tile) -
                 for i in range(j + 1, height):
                     row = read_index(rows, listed + i)
                     x[row] = fma(-read(values, column + i), value, x[row])
-
-
-@kernel
-def solve(x: OutMatrix, layout: Table, rows: Indices, values: Vector) -> None:
-    """Replace each row of x by (L L')^-1 times it."""
-    for row in range(len(x)):
-        column = column_of(x, row * x.shape[1], x.shape[1])
-        _forward_substitute(layout, rows, values, column)
-        _back_substitute(layout, rows, values, column)
-
-
-@kernel
-def draw(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    mean: Vector, position: Indices, corrections: Corrections, layout: Table, rows: Indices, values: Vector,
-) -> None:  # fmt: skip
-    tile = tile_of(scratch)
-    for index in range(span[FIRST_BLOCK], span[END_BLOCK]):
-        block = locate(span, index, tile)
-        x = start_block(seed, span, block, tile, len(mean))
-        _back_substitute(layout, rows, values, x)
-        correct(corrections, x)
-        finish_block(mean, position, x, block, tile, out)
-
-
-@kernel
-def draw_singly(
-    span: Span, scratch: OutStack, seed: Seed, out: OutMatrix,
-    mean: Vector, position: Indices, corrections: Corrections, layout: Table, rows: Indices, values: Vector,
-) -> None:  # fmt: skip
-    for row in range(len(out)):
-        x = start_single(seed, span, row, tile_of(scratch), len(mean))
-        _back_substitute(layout, rows, values, x)
-        correct(corrections, x)
-        finish_single(mean, position, x, row, out)

@@ -6,25 +6,40 @@ its first column, where its list of rows starts, and where its panel starts; one
 the table. A supernode's rows are its own columns, and then the rest in increasing order.
 """
 
-from ...compiler.memory import read_index, write
-from ...compiler.options import Indices, OutIndices, OutTable, Table, inline, kernel
+from typing import NamedTuple
 
-COLUMN, ROWS, PANEL = 0, 1, 2
+from ...compiler.functions import inline, kernel
+from ...compiler.hints import Indices, OutIndices, OutTable, Table
+from ...compiler.memory import read_index, write
+
+COLUMN, ROWS, VALUES = 0, 1, 2
 NONE = -1
 WIDEST = 96  # columns of a supernode: wide enough to amortise a scatter, and a strip fits in L1
 # A supernode may store zeros for up to this share of its entries, to be wider.
 _ZEROS = 0.15
 
 
+class Supernodes(NamedTuple):
+    order: Indices
+    position: Indices
+    owner: Indices  # the supernode of each column
+    layout: Table
+    rows: Indices
+
+
+class Supernode(NamedTuple):
+    first: int  # column
+    width: int
+    listed: int  # where its rows start in the list of all rows
+    height: int
+    panel: int  # where its values start
+
+
 @inline
-def extent(layout: Table, s: int) -> tuple[int, int, int, int, int]:
-    """A supernode's first column, width, first entry of `rows`, height, and panel's offset."""
-    first, listed = read_index(layout, 3 * s + COLUMN), read_index(layout, 3 * s + ROWS)
-    width, height = (
-        read_index(layout, 3 * s + 3 + COLUMN) - first,
-        read_index(layout, 3 * s + 3 + ROWS) - listed,
-    )
-    return first, width, listed, height, read_index(layout, 3 * s + PANEL)
+def extent(layout: Table, s: int) -> Supernode:
+    first, listed = layout[s, COLUMN], layout[s, ROWS]
+    width, height = layout[s + 1, COLUMN] - first, layout[s + 1, ROWS] - listed
+    return Supernode(first, width, listed, height, layout[s, VALUES])
 
 
 @kernel
@@ -108,7 +123,7 @@ def find_supernodes(parent: Indices, counts: Indices, owner: OutIndices, layout:
                 continue
         height = width - 1 + counts[j]
         layout[s + 1, COLUMN], layout[s + 1, ROWS] = j + 1, layout[s, ROWS] + height
-        layout[s + 1, PANEL] = layout[s, PANEL] + height * width
+        layout[s + 1, VALUES] = layout[s, VALUES] + height * width
         s, first, entries = s + 1, j + 1, 0
     return s
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..._core import memory
 from ..._core.checks import IndexArray
-from ...kernels.compiler.options import compiled
+from ...kernels.compiler.build import compiled
 from ...kernels.factors.sparse import minimum_degree, patterns, symbolic
+from ...kernels.factors.sparse.symbolic import Supernodes
 from .symmetric import Compressed
 
 # Within this band, a solve costs no more than its normals, so no other structure could do much better.
@@ -21,16 +22,6 @@ _FACTOR = "the precision's Cholesky factor"
 class Band(NamedTuple):
     position: IndexArray
     width: int
-
-
-class Supernodes(NamedTuple):
-    """See `kernels.symbolic`."""
-
-    order: IndexArray
-    position: IndexArray
-    owner: IndexArray
-    layout: IndexArray
-    rows: IndexArray
 
 
 def analyse(matrix: Compressed) -> Band | Supernodes:
@@ -99,7 +90,7 @@ def _supernodes(matrix: Compressed, order: IndexArray) -> Supernodes:
     tree = (*pattern, order, position, parent)
     compiled(symbolic.column_counts)(*tree, np.full(size, symbolic.NONE), np.arange(size), counts)
     layout = layout[: compiled(symbolic.find_supernodes)(parent, counts, owner, layout) + 1].copy()
-    memory.require(int(layout[-1, symbolic.PANEL] + layout[-1, symbolic.ROWS]), _FACTOR)
+    memory.require(int(layout[-1, symbolic.VALUES] + layout[-1, symbolic.ROWS]), _FACTOR)
     rows = np.empty(layout[-1, symbolic.ROWS], np.int64)
     compiled(symbolic.list_rows)(*tree, owner, layout, np.empty(len(layout), np.int64), rows)
     return Supernodes(order, position, owner, layout, rows)

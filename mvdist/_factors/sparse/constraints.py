@@ -1,117 +1,145 @@
-"""Linear constraints on a field: groups of nodes that sum to zero, and rows of ``A x = e``."""
+"""Linear constraints on a field: sums over groups of nodes, and rows of ``A x = e``."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core import memory
 from ..._core.checks import Array, IndexArray
+from ...kernels.factors.sparse.field import MISS
+from ..spectrum import diagonal, triangle
 from .symmetric import Compressed
 
 NO_GROUP = -1
-# Relative sizes that count as rounding: of a row sum in an intrinsic precision; of a singular
-# value among constraints; and of a point's miss of a constraint, which must allow for float32.
-_ROW_SUM, _DEPENDENT, _MISS = 1e-13, 1e-10, 1e-7
+_DEPENDENT = 1e-10  # a singular value among unit constraints that counts as rounding
+_ROUNDING = 1e-14  # the share of a row that may be mere rounding where it should be 0
+BROKEN = "values must meet the field's constraints, but break one that they alone decide"
 
 
 class Groups:
-    """Disjoint sets of nodes, each of which sums to zero. A node in none has the label `NO_GROUP`."""
+    """Disjoint sets of nodes. A node in none has the label `NO_GROUP`; others are renumbered from 0."""
 
     def __init__(self, labels: IndexArray) -> None:
         members = np.flatnonzero(labels != NO_GROUP)
-        self.labels, self.nodes = labels, members[np.argsort(labels[members], kind="stable")]
+        self.nodes = members[np.argsort(labels[members], kind="stable")]
         self.firsts = np.flatnonzero(np.diff(labels[self.nodes], prepend=NO_GROUP))
         self.sizes = np.diff(self.firsts, append=len(members))
+        self.labels = np.full(len(labels), NO_GROUP)
+        self.labels[self.nodes] = np.repeat(np.arange(len(self)), self.sizes)
 
     def __len__(self) -> int:
         return len(self.firsts)
 
-    @property
-    def shares(self) -> Array:
-        """For each of `nodes`, one over the size of its group."""
-        return np.repeat(1 / self.sizes, self.sizes)
-
     def sums(self, x: Array) -> Array:
         return np.add.reduceat(x.take(self.nodes, axis=-1), self.firsts, axis=-1)
 
-    def means(self, x: Array) -> Array:
-        """For each of `nodes`, the mean over its group."""
-        return np.repeat(self.sums(x) / self.sizes, self.sizes, axis=-1)
-
-    def centre(self, rows: Array) -> Array:
-        """Centre each row in place, one at a time to spare memory."""
-        for row in rows if self else ():
-            row[self.nodes] -= self.means(row)
-        return rows
-
-    def split(self, chosen: NDArray[np.bool_]) -> tuple["Groups", Array]:
-        """The groups that have none of the chosen nodes, and the others as rows of a matrix A."""
-        touched = np.unique(self.labels[chosen & (self.labels != NO_GROUP)])
-        memory.require(4 * len(touched) * len(self.labels), "imposing the sums to zero")
-        rest = Groups(np.where(np.isin(self.labels, touched), NO_GROUP, self.labels))
-        return rest, (self.labels == touched[:, None]).astype(np.float64)
-
-    def proper_nodes(self, matrix: Compressed, diagonal: Array) -> NDArray[np.bool_]:
-        """Nodes whose row shows that their group's level is not in the precision's null space."""
-        proper = abs(np.add.reduceat(matrix.values, matrix.starts[:-1])) > _ROW_SUM * diagonal
-        proper[matrix.columns[self.labels[matrix.rows] != self.labels[matrix.columns]]] = True
-        return proper
-
-    def anchors(self, diagonal: Array) -> IndexArray:
-        """The node of each group with the largest precision, at which it is best pinned."""
-        return self.nodes[np.lexsort((-diagonal[self.nodes], self.labels[self.nodes]))[self.firsts]]
-
-    def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
-        return np.asarray(
-            (abs(self.sums(x)) > _MISS * self.sums(abs(x)) + self.sums(noise)).any(axis=-1)
+    def at_nodes(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each node's group's value, or 0."""
+        return np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1).take(
+            self.labels, axis=-1
         )
+
+    def largest(self, values: Array) -> IndexArray:
+        """The node of each group with the largest value."""
+        return self.nodes[np.lexsort((-values[self.nodes], self.labels[self.nodes]))[self.firsts]]
+
+    def linked_by(self, matrix: Compressed) -> "Groups":
+        """The unions of groups and other nodes that the matrix joins."""
+        ends = self.labels[matrix.rows], self.labels[matrix.columns]
+        if np.array_equal(*ends):
+            return self
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        names = np.where(self.labels == NO_GROUP, len(self) + np.arange(matrix.size), self.labels)
+        links = (np.ones(len(matrix.columns)), (names[matrix.rows], names[matrix.columns]))
+        parts = connected_components(
+            coo_array(links, (len(self) + matrix.size,) * 2), directed=False
+        )[1]
+        return Groups(np.where(np.isin(parts[names], parts[: len(self)]), parts[names], NO_GROUP))
+
+
+class Sums(NamedTuple):
+    """The constraints that each group sums to its target."""
+
+    groups: Groups
+    targets: Array
+
+    def given(self, observed: IndexArray, free: IndexArray, values: Array, noise: Array) -> Self:
+        """Those that remain on the free nodes. `noise` is how far each node may be off."""
+        groups, known = self.groups, np.zeros(len(noise))
+        if not groups:
+            return self
+        known[observed] = values
+        targets, remaining = (
+            self.targets - groups.sums(known),
+            np.isin(range(len(groups)), groups.labels[free]),
+        )
+        if (abs(targets) > groups.sums(MISS * abs(known) + noise))[~remaining].any():
+            raise ValueError(BROKEN)
+        return type(self)(Groups(groups.labels[free]), targets[remaining])
+
+
+NO_SUMS = Sums(Groups(np.empty(0, np.int64)), np.empty(0))
+
+
+def _lengths(rows: Array) -> Array:
+    lengths = np.hypot.reduce(rows, axis=1)
+    return np.where(lengths > 0, lengths, 1.0)
 
 
 class Planes(NamedTuple):
-    """The constraints ``rows @ x = targets``."""
+    """The constraints ``rows @ x = targets``, each to within its `slack`. Some may repeat others."""
 
     rows: Array
     targets: Array
+    slack: Array
 
-    def joined(self, rows: Array, targets: Array) -> Self:
-        return type(self)(np.vstack([self.rows, rows]), np.concatenate([self.targets, targets]))
+    @classmethod
+    def of(cls, rows: Array, targets: Any) -> Self:
+        return cls(rows, np.broadcast_to(targets, len(rows)), np.zeros(len(rows)))
 
-    def _unit(self) -> Self:
-        scales = np.hypot.reduce(self.rows, axis=1)
-        scales[scales == 0] = 1
-        return type(self)(self.rows / scales[:, None], self.targets / scales)
-
-    def _orthonormal(self, groups: Groups) -> tuple[Self, Array]:
-        """For rows no longer than 1; and the part of the targets that no x can reach."""
-        if not len(self.rows):
-            return self, self.targets
-        left, values, right = np.linalg.svd(groups.centre(self.rows.copy()), full_matrices=False)
-        kept = values > _DEPENDENT
-        along = left[:, kept].T @ self.targets
-        return type(self)(right[kept], along / values[kept]), self.targets - left[:, kept] @ along
-
-    def reduced(self, groups: Groups) -> Self:
-        """Orthonormal rows that add the same constraints to those of the groups."""
-        return self._unit()._orthonormal(groups)[0]
+    def joined(self, other: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
 
     def given(
-        self, observed: IndexArray, free: IndexArray, values: Array, groups: Groups, noise: Array
+        self, observed: IndexArray, free: IndexArray, values: Array, noise: Array, scales: Array
     ) -> Self:
-        """The reduced constraints that remain on the free nodes."""
-        rows, targets = self._unit()
-        remaining = type(self)(rows[:, free], targets - rows[:, observed] @ values)
-        planes, unreachable = remaining._orthonormal(groups)
-        allowed = _MISS * (abs(rows[:, observed]) @ abs(values) + abs(targets)) + abs(rows) @ noise
-        if (abs(unreachable) > allowed.max(initial=0)).any():
-            raise ValueError(
-                "values must meet the field's constraints, but break one that they alone decide"
-            )
-        return planes
+        """Those that remain on the free nodes. `scales` are the field's own units."""
+        rows, known = self.rows[:, free], self.rows[:, observed]
+        in_units = (
+            np.hypot.reduce(rows * units[free], axis=1) / _lengths(self.rows * units)
+            for units in (np.ones(len(scales)), scales)
+        )
+        rows[np.maximum(*in_units) < _ROUNDING] = 0
+        slack = MISS * (abs(known) @ abs(values) + abs(self.targets)) + abs(self.rows) @ noise
+        return type(self)(rows, self.targets - known @ values, self.slack + slack)
 
-    def missed_by(self, x: Array, noise: Array) -> NDArray[np.bool_]:
-        """`noise` is each node's absolute rounding, which is all there is of one that is pinned at 0."""
-        if not len(self.rows):
-            return np.zeros(x.shape[:-1], bool)
-        allowed = _MISS * (abs(x) @ abs(self.rows).T) + abs(self.rows) @ noise
-        return np.asarray((abs(x @ self.rows.T - self.targets) > allowed).any(axis=-1))
+    def independent(self, forms: "Sums", scales: Array) -> tuple[Self, bool]:
+        """As few rows as add the same to the sums, and whether the others agree with them.
+
+        Rows are dependent only if they are so both as given and in the field's units.
+        """
+        rows, targets = self.rows, self.targets
+        if forms.groups:
+            means = forms.groups.sums(rows) / forms.groups.sizes
+            rows, targets = rows - forms.groups.at_nodes(means), targets - means @ forms.targets
+        options = []
+        for units in (1.0, scales):
+            lengths = _lengths(self.rows * units)
+            left, values, _ = np.linalg.svd(rows * units / lengths[:, None], full_matrices=False)
+            options.append((left[:, values > _DEPENDENT], values[values > _DEPENDENT], lengths))
+            if len(options[-1][1]) == len(rows):
+                break
+        left, values, lengths = max(options, key=lambda option: len(option[1]))
+        mixing, repeats = (left / values).T / lengths, np.eye(len(rows)) - left @ left.T
+        allowed = (
+            abs(repeats) @ (self.slack / lengths) + _DEPENDENT * abs(self.targets / lengths).max()
+        )
+        agree = (abs(repeats @ (targets / lengths)) <= allowed).all()
+        return type(self).of(mixing @ rows, mixing @ targets), bool(agree)
+
+    def log_gram(self) -> float:
+        """The log-determinant of ``rows @ rows.T``. QR is accurate at any scale if the largest come first."""
+        columns = self.rows.T[np.argsort(-abs(self.rows).max(axis=0), kind="stable")]
+        return 2 * float(np.log(abs(diagonal(triangle(columns)))).sum())

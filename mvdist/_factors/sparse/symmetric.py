@@ -7,21 +7,18 @@ from numpy.typing import NDArray
 
 from ..._core import checks
 from ..._core.checks import Array, IndexArray
-from ...kernels.compiler.options import compiled
-from ...kernels.factors.cholesky import ASYMMETRY
+from ...kernels.compiler.build import compiled
+from ...kernels.factors.cholesky import UNIT_NOISE
 from ...kernels.factors.sparse import patterns
+from ...kernels.factors.sparse.patterns import SparseMatrix
 
 
 def is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")  # scipy.sparse.issparse, without the import
 
 
-class Compressed(NamedTuple):
+class Compressed(SparseMatrix):
     """A square matrix in compressed rows: sorted, finite, and with no zeros or repeats."""
-
-    starts: IndexArray
-    columns: IndexArray
-    values: Array
 
     @classmethod
     def of(cls, name: str, value: Any, *, either_way: bool = False) -> Self:
@@ -74,6 +71,10 @@ class Compressed(NamedTuple):
     def rows(self) -> IndexArray:
         return np.repeat(np.arange(self.size), np.diff(self.starts))
 
+    def times(self, x: Array) -> Array:
+        """For a matrix with no empty row."""
+        return np.add.reduceat(self.values * x[self.columns], self.starts[:-1])
+
     def has_pattern_of(self, other: Self) -> bool:
         return np.array_equal(self.starts, other.starts) and np.array_equal(
             self.columns, other.columns
@@ -107,7 +108,7 @@ class Compressed(NamedTuple):
 
     def symmetrised(self, name: str, mirrored: Array, scales: Array, mend: str = "") -> Self:
         """The mean with the transpose, if each entry is within rounding of its `mirrored` value."""
-        skewed = abs(self.values - mirrored) > ASYMMETRY * scales
+        skewed = abs(self.values - mirrored) > UNIT_NOISE * scales
         if skewed.any():
             entry = int(np.argmax(skewed))
             i, j = self.place(entry)

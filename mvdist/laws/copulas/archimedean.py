@@ -3,23 +3,22 @@
 import abc
 import math
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from ..._core import checks, driver
 from ..._core.checks import Array
-from ..._core.driver import Task
+from ...kernels.compiler.build import compiled
+from ...kernels.compiler.hints import Record
 from ...kernels.laws import archimedean as draws
 from ...kernels.laws import archimedean_density as densities
-from ...kernels.laws import elliptical, elliptical_density
-from ...kernels.laws.cube import CDF
 from .copula import Copula
 
 _WEAKEST = 1e-30  # a theta this close to independence changes no probability by a rounding error
 _STRONGEST = 1e15  # at which the components of a draw already agree to rounding
 _NO_POLYNOMIAL = np.zeros(1)
+_LONGEST_POLYNOMIAL = 50_000  # its coefficients take quadratic time: a few seconds here
 
 
 class _ArchimedeanCopula(Copula):
@@ -36,6 +35,9 @@ class _ArchimedeanCopula(Copula):
                 f"theta must lie in [{least:g}, {_STRONGEST:g}] for dim={dim}, but is {theta}"
             )
         self._independent = abs(self._theta - self._independent_theta) < _WEAKEST
+        self._sampler = (draws.Independent if self._independent else self._sampler_class())(
+            self._theta
+        )
 
     @classmethod
     def from_tau(cls, tau: float, dim: int = 2) -> Self:
@@ -50,7 +52,7 @@ class _ArchimedeanCopula(Copula):
     def _theta_for(tau: float) -> float: ...
 
     @abc.abstractmethod
-    def _dependent_sampler(self) -> Task: ...
+    def _sampler_class(self) -> Callable[[float], Record]: ...
 
     @abc.abstractmethod
     def _density_terms(self) -> tuple[float, Array]:
@@ -69,46 +71,23 @@ class _ArchimedeanCopula(Copula):
     def _pair(self, i: int, j: int) -> Copula:
         return type(self)(self._theta)
 
-    def _draw_task(self, kernel: Callable[..., None], *parameters: Any) -> Task:
-        return Task(kernel, parameters, elliptical.scratch_rows(self._dim), 4 * self._dim, 32)
-
-    def _sampler(self) -> Task:
-        return (
-            self._draw_task(draws.draw_independent)
-            if self._independent
-            else self._dependent_sampler()
-        )
-
-    @cached_property
-    def _terms(self) -> tuple[float, Array]:
-        return self._density_terms()
-
-    def _log_density(self, u: Array, mode: int) -> Array:
+    def _record(self, is_cdf: bool) -> Record:
         family = densities.INDEPENDENT if self._independent else self._family
-        terms = (0.0, _NO_POLYNOMIAL) if self._independent or mode == CDF else self._terms
-        rows = elliptical_density.scratch_rows(self._dim)
-        task = Task(densities.evaluate, (mode, family, self._theta, *terms), rows, 4 * self._dim)
-        return driver.evaluate(task, u, ())[0]
+        terms = (0.0, _NO_POLYNOMIAL) if self._independent or is_cdf else self._density_terms()
+        return densities.Archimedean(family, is_cdf, self._theta, *terms)
+
+    def _density_record(self) -> Record:
+        return self._record(False)
+
+    def _log_coefficients(self, count: int) -> Array:
+        if self._dim > _LONGEST_POLYNOMIAL:
+            raise ValueError(
+                f"dim must be at most {_LONGEST_POLYNOMIAL:,} for this density, but is {self._dim:,}"
+            )
+        return compiled(densities.log_coefficients)(self._family, self._theta, count)
 
     def _cdf(self, u: Array) -> Array:
-        return self._log_density(u, CDF)
-
-
-def _log_triangle(
-    rows: int, stay: Callable[[int, Array], Array], rise: Callable[[int, Array], Array]
-) -> Array:
-    """The logs of the last row of a triangle of numbers that starts with c[1, 0] = 1.
-
-    ``c[n + 1, k] = stay(n, k) c[n, k] + rise(n, k - 1) c[n, k - 1]``.
-    """
-    logs = np.zeros(1)
-    for n in range(1, rows):
-        k = np.arange(float(n))
-        logs = np.logaddexp(
-            np.append(logs + np.log(stay(n, k)), -np.inf),
-            np.append(-np.inf, logs + np.log(rise(n, k))),
-        )
-    return logs
+        return driver.Evaluator(self._record(True))(u)
 
 
 class ClaytonCopula(_ArchimedeanCopula):
@@ -140,10 +119,8 @@ class ClaytonCopula(_ArchimedeanCopula):
     def tail_dependence(self) -> tuple[float, float]:
         return 2 ** (-1 / self._theta) if self._theta > 0 else 0.0, 0.0
 
-    def _dependent_sampler(self) -> Task:
-        if self._dim == 2:
-            return self._draw_task(draws.draw_clayton_pair, self._theta)
-        return self._draw_task(draws.draw_clayton, self._theta, np.array([[1 / self._theta]]))
+    def _sampler_class(self) -> Callable[[float], Record]:
+        return draws.ClaytonPair if self._dim == 2 else draws.Clayton
 
     def _density_terms(self) -> tuple[float, Array]:
         if self._theta == -1:
@@ -166,12 +143,8 @@ class GumbelCopula(_ArchimedeanCopula):
     0.5
     """
 
-    _family, _independent_theta, _least_pair_theta, _least_pair_tau = (
-        densities.GUMBEL,
-        1.0,
-        1.0,
-        0.0,
-    )
+    _family, _least_pair_theta, _least_pair_tau = densities.GUMBEL, 1.0, 0.0
+    _independent_theta = 1.0
 
     @staticmethod
     def _theta_for(tau: float) -> float:
@@ -185,15 +158,11 @@ class GumbelCopula(_ArchimedeanCopula):
     def tail_dependence(self) -> tuple[float, float]:
         return 0.0, 2 - 2 ** (1 / self._theta)
 
-    def _dependent_sampler(self) -> Task:
-        return self._draw_task(draws.draw_gumbel, self._theta)
+    def _sampler_class(self) -> Callable[[float], Record]:
+        return draws.Gumbel
 
     def _density_terms(self) -> tuple[float, Array]:
-        # Differentiating the generator once more gives this recurrence, whose terms never cancel.
-        excess = self._theta - 1
-        return 0.0, _log_triangle(
-            self._dim, lambda n, k: n * excess + (n - 1 - k), lambda n, k: np.ones(n)
-        )
+        return 0.0, self._log_coefficients(self._dim)
 
 
 def _frank_tau(theta: float) -> float:
@@ -247,15 +216,12 @@ class FrankCopula(_ArchimedeanCopula):
     def tail_dependence(self) -> tuple[float, float]:
         return 0.0, 0.0
 
-    def _dependent_sampler(self) -> Task:
-        return self._draw_task(
-            draws.draw_frank_pair if self._dim == 2 else draws.draw_frank, self._theta
-        )
+    def _sampler_class(self) -> Callable[[float], Record]:
+        return draws.FrankPair if self._dim == 2 else draws.Frank
 
     def _density_terms(self) -> tuple[float, Array]:
-        # A polylogarithm of negative order is an Eulerian polynomial over a power.
         size = abs(self._theta)
         if self._dim == 2:
             return math.log(size * -math.expm1(-size)), _NO_POLYNOMIAL
-        eulerian = _log_triangle(self._dim - 1, lambda n, k: k + 1, lambda n, k: n - k)
+        eulerian = self._log_coefficients(self._dim - 1)
         return (self._dim - 1) * math.log(size / -math.expm1(-size)), eulerian

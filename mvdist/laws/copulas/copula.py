@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..._core import driver
 from ..._core.checks import Array
 from ..._core.law import Continuous
-from ...kernels.laws.cube import LOGPDF
+from ...kernels.blocks import FOLDED
 
 _NODES = 96  # along each side of a triangle, which gives covariances to about 1e-9
 
@@ -18,7 +18,7 @@ class Copula(Continuous):
 
     def cdf(self, u: ArrayLike) -> Array:
         """The probability that every component is at most its entry on the last axis of `u`."""
-        return self._cdf(driver.points(u, self._dim, "u"))[()]
+        return self._cdf(driver.points(u, self._dim, self._labels, "u"))[()]
 
     @property
     @abc.abstractmethod
@@ -41,16 +41,13 @@ class Copula(Continuous):
     @abc.abstractmethod
     def _cdf(self, u: Array) -> Array: ...
 
-    @abc.abstractmethod
-    def _log_density(self, u: Array, mode: int) -> Array:
-        """At plain or folded points; see `kernels.cube`."""
+    def _log_density_folded(self, folded: Array) -> Array:
+        """See `kernels.laws.cube`. On an edge of the cube, it is the limit from inside."""
+        return self._density(folded, FOLDED)
 
     @abc.abstractmethod
     def _pair(self, i: int, j: int) -> "Copula":
         """The copula of two components."""
-
-    def _logpdf(self, x: Array) -> Array:
-        return self._log_density(x, LOGPDF)
 
     def _margin_density(self, k: int, values: Array) -> Array:
         return np.ones(len(values))

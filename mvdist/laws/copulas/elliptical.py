@@ -1,18 +1,19 @@
 """The Gaussian and t copulas."""
 
-from collections.abc import Callable
-from functools import cached_property
+import abc
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._core import checks, driver
+from ..._core import checks, labelling
 from ..._core.checks import Array
-from ..._core.driver import Task
-from ..._factors.dense import DenseFactor
-from ...kernels.factors.cholesky import ASYMMETRY
-from ...kernels.laws import elliptical, elliptical_density
+from ..._core.labelling import Labels
+from ..._core.lazy import lazy
+from ..._factors.base import Factored
+from ..._factors.dense import as_factor
+from ...kernels.compiler.hints import Factor, Record
+from ...kernels.factors.cholesky import UNIT_NOISE
 from ...kernels.laws import elliptical_copulas as kernels
 from . import student as _student
 from .copula import Copula
@@ -20,31 +21,38 @@ from .copula import Copula
 _INTERPOLATION_DEGREE = 16
 
 
-def _correlation(value: ArrayLike) -> DenseFactor:
+def _correlation(value: Any) -> Factored:
+    if isinstance(value, Factored):
+        checks.unbatched(value.batch_shape, "a copula")
+        checks.require(abs(value.variances - 1) < 1e-12, "diag(corr)", "be 1", value.variances)
+        return value
     corr = checks.finite("corr", value)
     checks.square("corr", corr.shape)
     if corr.ndim != 2:
         raise ValueError(f"corr must be one matrix, not a stack of shape {corr.shape}")
-    valid = np.where(np.eye(len(corr), dtype=bool), abs(corr - 1), abs(corr) - 1) <= ASYMMETRY
+    valid = np.where(np.eye(len(corr), dtype=bool), abs(corr - 1), abs(corr) - 1) <= UNIT_NOISE
     checks.require(valid, "corr", "have 1 on its diagonal, and entries in [-1, 1]", corr)
     scales = np.sqrt(corr.diagonal())
-    return DenseFactor.from_covariance("corr", corr / scales / scales[:, None])
+    return as_factor("corr", corr / scales / scales[:, None])
 
 
-def _from_tau(tau: ArrayLike, dim: int) -> Array:
+def _from_tau(tau: ArrayLike, dim: int) -> tuple[Array, Labels]:
+    labels, (tau,) = labelling.match({"tau": tau}, "tau")
     tau = checks.finite("tau", tau)
-    checks.require(abs(tau) <= 1 + ASYMMETRY, "tau", "lie in [-1, 1]", tau)
+    checks.require(abs(tau) <= 1 + UNIT_NOISE, "tau", "lie in [-1, 1]", tau)
     if tau.ndim == 0:
         tau = np.where(np.eye(checks.whole_number("dim", dim, 2)), 1, tau)
-    return np.sin(np.pi / 2 * tau)
+    return np.sin(np.pi / 2 * tau), labels
 
 
 class _EllipticalCopula(Copula):
     _df: float
 
-    def __init__(self, corr: ArrayLike) -> None:
+    def __init__(self, corr: ArrayLike | Factored) -> None:
+        self._labels, (corr,) = labelling.match({"corr": corr}, "corr")
         self._factor = _correlation(corr)
         self._dim = self._factor.dim
+        self._sampler = self._record(self._factor.for_draws(()))
 
     @property
     def corr(self) -> Array:
@@ -58,30 +66,24 @@ class _EllipticalCopula(Copula):
     def kendall_tau(self) -> float | Array:
         return self._pairwise(np.arcsin(self.corr) / (np.pi / 2))
 
-    @cached_property
+    @lazy
     def _table(self) -> Array:
         return _student.table(self._df)
 
-    def _draw_task(self, kernel: Callable[..., None], cost: float, *extra: Any) -> Task:
-        factor = self._factor
-        parameters = (factor.roots, factor.which(()), factor.reach, *extra)
-        return Task(
-            kernel,
-            parameters,
-            elliptical.scratch_rows(self._dim),
-            self._dim * (cost + 0.02 * self._dim),
-            32,
-        )
+    @abc.abstractmethod
+    def _record(self, factor: Factor) -> Record: ...
 
-    def _evaluate(
-        self, kernel: Callable[..., None], cost: float, u: Array, mode: int, *extra: Any
-    ) -> Array:
-        factor, rows = self._factor, elliptical_density.scratch_rows(self._dim) + 1
-        factor.require_definite(" for a density")
-        parameters = (mode, factor.lower, factor.which(()), float(factor.log_det), *extra)
-        return driver.evaluate(
-            Task(kernel, parameters, rows, self._dim * (cost + 0.02 * self._dim), 32), u, ()
-        )[0]
+    def _density_record(self) -> Record:
+        self._factor.require_definite(" for a density")
+        return self._record(self._factor.for_density((), np.zeros(self._dim)))
+
+    def _log_density_folded(self, folded: Array) -> Array:
+        on_edge = np.isinf(folded)
+        if (
+            self._df >= _student.NORMAL_DF and on_edge.any()
+        ):  # where an independent component has no say
+            folded = np.where(on_edge & (np.count_nonzero(self.corr, axis=0) == 1), 0.5, folded)
+        return super()._log_density_folded(folded)
 
     def _cdf(self, u: Array) -> Array:
         rows = u.reshape(-1, self._dim).clip(0, 1)
@@ -119,7 +121,8 @@ class GaussianCopula(_EllipticalCopula):
     @classmethod
     def from_tau(cls, tau: ArrayLike, dim: int = 2) -> Self:
         """The copula with a matrix of Kendall's taus, or with one tau for all pairs of `dim`."""
-        return cls(_from_tau(tau, dim))
+        corr, labels = _from_tau(tau, dim)
+        return cls(corr)._labelled(labels)
 
     @property
     def tail_dependence(self) -> tuple[float | Array, float | Array]:
@@ -132,11 +135,8 @@ class GaussianCopula(_EllipticalCopula):
     def _pair(self, i: int, j: int) -> Copula:
         return GaussianCopula(self.corr[np.ix_([i, j], [i, j])])
 
-    def _sampler(self) -> Task:
-        return self._draw_task(kernels.draw_gaussian, 3)
-
-    def _log_density(self, u: Array, mode: int) -> Array:
-        return self._evaluate(kernels.gaussian_logpdf, 3, u, mode)
+    def _record(self, factor: Factor) -> Record:
+        return kernels.GaussianCube(factor)
 
 
 class StudentCopula(_EllipticalCopula):
@@ -156,16 +156,17 @@ class StudentCopula(_EllipticalCopula):
     0.3907
     """
 
-    def __init__(self, corr: ArrayLike, df: float) -> None:
-        super().__init__(corr)
+    def __init__(self, corr: ArrayLike | Factored, df: float) -> None:
         checked = checks.degrees_of_freedom(df)
         self._df = checks.scalar("df", np.minimum(checked, _student.NORMAL_DF))
         self._given_df = float(checked)
+        super().__init__(corr)
 
     @classmethod
     def from_tau(cls, tau: ArrayLike, df: float, dim: int = 2) -> Self:
         """The copula with a matrix of Kendall's taus, or with one tau for all pairs of `dim`."""
-        return cls(_from_tau(tau, dim), df)
+        corr, labels = _from_tau(tau, dim)
+        return cls(corr, df)._labelled(labels)
 
     @property
     def df(self) -> float:
@@ -200,8 +201,5 @@ class StudentCopula(_EllipticalCopula):
     def _pair(self, i: int, j: int) -> Copula:
         return StudentCopula(self.corr[np.ix_([i, j], [i, j])], self._df)
 
-    def _sampler(self) -> Task:
-        return self._draw_task(kernels.draw_student, 5, np.array([[self._df / 2]]), self._table)
-
-    def _log_density(self, u: Array, mode: int) -> Array:
-        return self._evaluate(kernels.student_logpdf, 20, u, mode, self._table)
+    def _record(self, factor: Factor) -> Record:
+        return kernels.StudentCube(factor, np.array([self._df / 2]), self._table)

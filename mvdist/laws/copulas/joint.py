@@ -2,27 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from copy import deepcopy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ..._core import driver, labelling
 from ..._core.checks import Array
-from ..._core.driver import Task
 from ..._core.law import Continuous, Size
-from ...kernels.laws.cube import FOLDED_LOGPDF
+from ..._core.lazy import lazy
+from ...kernels.compiler.hints import Record
 from .copula import Copula
+from .margins import Margin
 
 _PIECE = 1 << 15  # draws that pass through the margins at a time, which bounds SciPy's temporaries
-# SciPy's newer distribution objects have these names for the same methods.
-_NEWER_NAMES = {"ppf": "icdf", "sf": "ccdf", "var": "variance"}
 _CELLS, _POINTS_A_CELL, _REACH = 200, 50, 8.0  # of the grid of normal scores behind `cov`
-
-
-def _method(margin: Any, name: str) -> Callable[..., Any] | None:
-    return getattr(margin, name, None) or getattr(margin, _NEWER_NAMES.get(name, name), None)
 
 
 class Joint(Continuous):
@@ -31,10 +25,9 @@ class Joint(Continuous):
     Parameters
     ----------
     copula : a copula
-    margins : sequence, with an entry for each component
+    margins : sequence, or mapping from labels, with an entry for each component
         Frozen scipy.stats laws, continuous or discrete, or anything with a vectorised `ppf`.
         The density also needs `cdf` and `logpdf`, and the moments need `mean` and `var`.
-        Where a margin's tail probability underflows, below 1e-323, the density is 0.
 
     Examples
     --------
@@ -50,35 +43,27 @@ class Joint(Continuous):
             raise TypeError(f"copula must be one of mvdist's copulas, not {copula!r}")
         if not isinstance(margins, Iterable):
             raise TypeError(f"margins must be a sequence of {copula.dim} laws, not {margins!r}")
-        self._copula, self._dim, self._margins = copula, copula.dim, deepcopy(tuple(margins))
-        if len(self._margins) != self._dim:
+        names = tuple(margins.keys()) if hasattr(margins, "keys") else None
+        laws = [law for _, law in margins.items()] if hasattr(margins, "items") else list(margins)
+        places = labelling.order("margins", names, copula.labels) or range(len(laws))
+        if len(laws) != copula.dim:
             raise ValueError(
-                f"margins must have {self._dim} entries like the copula, but has {len(self._margins)}"
+                f"margins must have {copula.dim} entries like the copula, but has {len(laws)}"
             )
-        for k, ppf in enumerate(self._methods("ppf", "draws")):
-            try:
-                median = np.asarray(ppf(np.array([0.5])))
-            except TypeError as error:
-                raise TypeError(
-                    f"margins[{k}] must be frozen with its parameters: {error}"
-                ) from None
-            if median.shape != (1,) or not np.isfinite(median).all():
-                raise ValueError(
-                    f"margins[{k}] must be one law with valid parameters, but its median is {median}"
-                )
+        self._copula, self._dim, self._sampler = copula, copula.dim, copula._sampler
+        self._labels, self._margins = (
+            copula.labels or names,
+            [Margin(f"margins[{k}]", laws[k]) for k in places],
+        )
 
     def _methods(self, name: str, purpose: str) -> list[Callable[..., Any]]:
-        methods = []
-        for k, margin in enumerate(self._margins):
-            if not callable(method := _method(margin, name)):
-                raise TypeError(
-                    f"margins[{k}] must have a method {name} for {purpose}, but {margin!r} has none"
-                )
-            methods.append(method)
-        return methods
+        return [margin.method(name, purpose) for margin in self._margins]
 
-    def _sampler(self) -> Task:
-        return self._copula._sampler()
+    @property
+    def _numba_type_(self) -> Any:
+        raise TypeError(
+            "a Joint cannot enter @njit, since its margins are Python objects; pass its copula"
+        )
 
     def sample(
         self,
@@ -97,44 +82,35 @@ class Joint(Continuous):
             column[:] = ppf(column.copy())
         return draws
 
-    @cached_property
-    def _with_atoms(self) -> list[int]:
-        """Discrete margins with a logpdf, as SciPy's newer ones have. It is infinite at every outcome."""
-        levels = np.array([0.3, 0.5, 0.7])
-        pairs = enumerate(zip(self._margins, self._methods("ppf", "draws"), strict=True))
-        return [
-            k
-            for k, (margin, ppf) in pairs
-            if hasattr(margin, "logpdf") and np.isposinf(margin.logpdf(ppf(levels))).all()
-        ]
+    def _density_record(self) -> Record:
+        return self._copula._density_record()
 
-    def _logpdf(self, x: Array) -> Array:
-        purpose = "a density, which only continuous margins give"
-        logpdfs, cdfs = self._methods("logpdf", purpose), self._methods("cdf", purpose)
-        if self._with_atoms:
-            raise TypeError(f"margins[{self._with_atoms[0]}] must be continuous for a density")
+    def logpdf(self, x: ArrayLike) -> Array:
+        """The log-density at `x`, whose last axis holds the components. It needs continuous margins."""
+        x = driver.points(x, self._dim, self._labels)
         rows = x.reshape(-1, self._dim)
         folded, total = np.empty(rows.shape), np.zeros(len(rows))
-        for k, (margin, logpdf, cdf) in enumerate(zip(self._margins, logpdfs, cdfs, strict=True)):
-            with np.errstate(invalid="ignore"):
-                each, below = logpdf(rows[:, k]), np.array(cdf(rows[:, k]), np.float64)
+        for k, logpdf in enumerate(self._logpdfs):
+            with np.errstate(all="ignore"):
+                each = logpdf(rows[:, k])
                 total = np.where((total == -np.inf) | (each == -np.inf), -np.inf, total + each)
-            upper, sf = below > 0.5, _method(margin, "sf")
-            # The cdf rounds to 1 long before the upper tail ends.
-            below[upper] = sf(rows[upper, k]) if sf else 1 - below[upper]
-            folded[:, k] = np.where(upper, -below, below)
-        dependence = self._copula._log_density(folded, FOLDED_LOGPDF)
-        return (np.where(dependence == -np.inf, 0, total) + dependence).reshape(x.shape[:-1])
+                folded[:, k] = self._margins[k].folded(rows[:, k], each)
+        dependence = self._copula._log_density_folded(folded)
+        return (np.where(dependence == -np.inf, 0, total) + dependence).reshape(x.shape[:-1])[()]
+
+    @lazy
+    def _logpdfs(self) -> list[Callable[..., Any]]:
+        for margin in self._margins:
+            if margin.is_discrete:
+                raise TypeError(f"{margin.name} must be continuous for a density")
+        return self._methods("logpdf", "a density")
+
+    def _is_discrete(self, k: int) -> bool:
+        return self._margins[k].is_discrete
 
     def _margin_density(self, k: int, values: Array) -> Array:
-        margin = self._margins[k]
-        continuous = k not in self._with_atoms and _method(margin, "logpdf")
-        density = continuous or _method(margin, "logpmf")
-        if density is None:
-            raise TypeError(
-                f"margins[{k}] must have a method logpdf or logpmf, but {margin!r} has none"
-            )
-        return np.exp(density(values))
+        name = "logpmf" if self._is_discrete(k) else "logpdf"
+        return np.exp(self._margins[k].method(name, "a picture")(values))
 
     @property
     def mean(self) -> Array:

@@ -1,4 +1,4 @@
-"""The table that `kernels.student` needs for one df, and the t copula's distribution function."""
+"""The table that `kernels.maths.student` needs for one df, and the t copula's distribution function."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..._core.checks import Array
-from ...kernels.compiler.options import compiled
+from ...kernels.compiler.build import compiled
 from ...kernels.laws import elliptical_copulas
 from ...kernels.maths.student import CENTRE, TERMS
 

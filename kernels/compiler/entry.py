@@ -1,0 +1,263 @@
+"""The wrappers through which Python, or a user's compiled function, calls a kernel.
+
+Numba's dispatcher would take microseconds to find a record's type. These check each argument
+against the kernel's hints in nanoseconds, and raise `Refused` for one that does not fit.
+"""
+
+import inspect
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import callconv, cgutils
+
+from .arena import Arena, close, emit_arena, own, regain_gil, release_gil
+from .functions import Emitter, Typed, lowered, subroutine
+from .hints import Either, Layout
+from .memory import emit_buffer
+from .python import (
+    HEAD,
+    REFUSAL,
+    Refused,
+    Source,
+    address_of,
+    c_function,
+    call_with,
+    emit_address,
+    expect,
+    peek,
+    require,
+    to_float,
+    tuple_item,
+    type_of,
+)
+from .types import INT32, INT64, BufferType, Kind, field_kinds, filled_in, layout_of, numba_type
+
+# NumPy 2's ABI: words of an ndarray after its head, and of its dtype; and its flags.
+_DATA, _NDIM, _SHAPE, _DTYPE, _FLAGS = (HEAD + i for i in (0, 1, 2, 5, 6))
+_LETTERS, _ITEM_SIZE = HEAD + 1, HEAD + 3
+_PLAIN, _WRITABLE = 0x101, 0x400  # C-contiguous and aligned
+_FLOAT, _SWAPPED = ord("f"), ord(">" if np.little_endian else "<")
+_SEQUENCES = {list, tuple}
+
+
+def _as_floats(value: Any) -> Any:
+    """A plain float64 array, if nothing about `value` would be lost in one; and otherwise None."""
+    if type(value) not in _SEQUENCES and type(value) is not np.ndarray:
+        return None
+    try:
+        array = np.array(value, order="C")
+    except ValueError:
+        return None
+    if array.ndim > 1 and type(value) in _SEQUENCES and not set(map(type, value)) <= _SEQUENCES:
+        return None  # the rows may have masks or labels
+    return array.astype(np.float64, copy=False) if array.dtype.kind in "fiu" else None
+
+
+_NDARRAY, _MEMMAP, _AS_FLOATS = map(address_of, (np.ndarray, np.memmap, _as_floats))
+_to_integer = c_function("PyLong_AsLongLong")
+_error, _clear_error = c_function("PyErr_Occurred"), c_function("PyErr_Clear")
+
+
+@subroutine
+def _fits(thing: int, letter: int, item_size: int, flags: int) -> bool:
+    if type_of(thing) != _NDARRAY() and type_of(thing) != _MEMMAP():
+        return False
+    letters, size = peek(peek(thing, _DTYPE), _LETTERS), peek(peek(thing, _DTYPE), _ITEM_SIZE)
+    right_type = (letter == 0 or letters & 0xFF == letter) & (letters >> 16 & 0xFF != _SWAPPED)
+    return right_type & (size == item_size) & (peek(thing, _FLAGS) & flags == flags)
+
+
+@subroutine
+def _open_array(
+    arena: Arena, thing: int, letter: int, item_size: int, flags: int, ndim: int
+) -> Any:
+    """The array, its data, and its shape as a stack. It must have `ndim` axes, unless that is 0."""
+    if not _fits(thing, letter, item_size, flags):
+        require(letter == _FLOAT and flags == _PLAIN)
+        thing = call_with(_AS_FLOATS(), thing)
+        expect(thing != 0)
+        own(arena, thing)
+        require(_fits(thing, letter, item_size, flags))
+    axes, count, rows, columns = peek(thing, _NDIM) & 0xFF, 1, 1, 1
+    require(ndim == 0 or axes == ndim)
+    for axis in range(axes):
+        count, rows, columns = count * rows, columns, peek(peek(thing, _SHAPE), axis)
+    return thing, peek(thing, _DATA), count, rows, columns
+
+
+@subroutine
+def _require_number(thing: int, failed: bool) -> None:
+    if failed and _error():
+        _clear_error()
+        require(False)
+    require(type_of(thing) != _NDARRAY())  # whose shape would be lost
+
+
+def _integer(value: Any) -> Typed:
+    return Typed(types.int64, INT64(value) if isinstance(value, int) else value)
+
+
+def _unbox_array(e: Emitter, arena: Typed, layout: Layout, thing: Any) -> Any:
+    dtype = np.dtype(layout.dtype)
+    letter, flags = ord(dtype.kind) if layout.dtype else 0, _PLAIN | _WRITABLE * layout.writable
+    rule = (thing, letter, dtype.itemsize, flags, layout.ndim * layout.exact)
+    owner, data, *shape = e.members(e.call(_open_array, arena, *map(_integer, rule)))
+    return emit_buffer(e, BufferType(layout.dtype, layout.ndim), data, owner, shape)
+
+
+def _unbox(e: Emitter, arena: Typed, kind: Kind, thing: Any) -> Any:
+    if layout := layout_of(kind):
+        return _unbox_array(e, arena, layout, thing)
+    if kind is Source:
+        return e.struct(numba_type(Source), thing, INT64(0), INT64(0))
+    if kind is bool:
+        return e.builder.icmp_signed(">", e.external("PyObject_IsTrue", INT32, thing), INT32(0))
+    if kind is int:
+        return e.call(_open_integer, _integer(thing))
+    if kind is float:
+        return e.call(_open_float, _integer(thing))
+    fields = [
+        _unbox(e, arena, field, e.call(_field, _integer(thing), _integer(i)))
+        for i, field in enumerate(field_kinds(kind))
+    ]
+    return e.struct(numba_type(kind), *fields)
+
+
+@subroutine
+def _open_integer(thing: int) -> int:
+    number = _to_integer(thing)
+    _require_number(thing, number == -1)
+    return number
+
+
+@subroutine
+def _open_float(thing: int) -> float:
+    _require_number(thing, False)
+    number = to_float(thing)
+    _require_number(thing, number == -1.0)
+    return number
+
+
+@subroutine
+def _field(record: int, index: int) -> int:
+    field = tuple_item(record, index)
+    expect(field != 0)
+    return field
+
+
+def _box(e: Emitter, result: Typed) -> Any:
+    """A new reference, as an integer."""
+    kind, value, builder = *result, e.builder
+    if isinstance(kind, BufferType):
+        e.external("Py_IncRef", INT64, owner := e.members(value)[1])
+        return owner
+    if not isinstance(kind, types.BaseTuple):
+        boxed = e.context.get_python_api(builder).from_native_value(kind, value)
+        return builder.ptrtoint(boxed, INT64)
+    cls, members = getattr(kind, "instance_class", tuple), list(map(Typed, kind, e.members(value)))
+    if cls is Either:
+        first, second, chosen = _box(e, members[1]), _box(e, members[2]), members[0].value
+        e.external("Py_DecRef", INT64, builder.select(chosen, second, first))
+        return builder.select(chosen, first, second)
+    record = e.external("PyType_GenericAlloc", INT64, emit_address(e, cls), INT64(len(members)))
+    for i, member in enumerate(members):
+        e.external("PyTuple_SetItem", INT32, record, INT64(i), _box(e, member))
+    return record
+
+
+def _holds_arrays(kind: types.Type) -> bool:
+    return (
+        any(map(_holds_arrays, kind))
+        if isinstance(kind, types.BaseTuple)
+        else isinstance(kind, BufferType)
+    )
+
+
+class Signature(NamedTuple):
+    """A kernel's arguments, without its arena."""
+
+    function: Any
+    kinds: tuple[Kind, ...]
+    takes_arena: bool
+
+    @classmethod
+    def of(cls, function: Any, open_kinds: tuple[Kind, ...]) -> Self:
+        hints = [
+            parameter.annotation for parameter in inspect.signature(function).parameters.values()
+        ]
+        takes_arena = hints[0] is Arena
+        return cls(function, tuple(filled_in(hints[takes_arena:], open_kinds)), takes_arena)
+
+    @property
+    def types(self) -> list[Any]:
+        return [numba_type(kind) for kind in self.kinds]
+
+
+def _define(context: Any, module: Any, name: str, prototype: Any) -> tuple[Emitter, Any]:
+    function = ir.Function(module, prototype, name)
+    return Emitter(context, ir.IRBuilder(function.append_basic_block())), function
+
+
+def _emit_body(context: Any, module: Any, signature: Signature) -> Any:
+    """A function of (arena, arguments, where to put the result), which returns a status."""
+    prototype = ir.FunctionType(
+        INT32, [context.get_value_type(numba_type(Arena)), *[INT64.as_pointer()] * 2]
+    )
+    e, body = _define(context, module, "body", prototype)
+    arena, (things, result) = Typed(numba_type(Arena), body.args[0]), body.args[1:]
+    arguments = [
+        Typed(
+            numba_type(kind),
+            _unbox(e, arena, kind, e.builder.load(e.builder.gep(things, [INT64(i)]))),
+        )
+        for i, kind in enumerate(signature.kinds)
+    ]
+    if not signature.takes_arena:
+        e.call(release_gil, arena)
+    status, value = e.attempt(signature.function, *[arena] * signature.takes_arena, *arguments)
+    e.call(regain_gil, arena)
+    with e.builder.if_then(status.is_ok):
+        e.builder.store(_box(e, value), result)
+    e.builder.ret(status.code)
+    return body
+
+
+def emit_for_python(context: Any, module: Any, name: str, signature: Signature) -> None:
+    """A C function of the kind METH_FASTCALL."""
+    body = _emit_body(context, module, signature)
+    e, wrapper = _define(
+        context, module, name, ir.FunctionType(INT64, [INT64, INT64.as_pointer(), INT64])
+    )
+    builder, (_, things, count) = e.builder, wrapper.args
+
+    def raise_if(condition: Any, error: type) -> None:
+        with cgutils.if_unlikely(builder, condition):
+            e.external("PyErr_SetNone", INT64, emit_address(e, error))
+            builder.ret(INT64(0))
+
+    raise_if(builder.icmp_signed("!=", count, INT64(len(signature.kinds))), TypeError)
+    kernel = lowered(
+        signature.function, (*[numba_type(Arena)] * signature.takes_arena, *signature.types)
+    )
+    arena = emit_arena(e, holds_gil=True, keeping=_holds_arrays(kernel.signature.return_type))
+    result = cgutils.alloca_once_value(builder, INT64(0))
+    status = builder.call(body, [arena.value, things, result])
+    e.attempt(close, arena)
+    raise_if(builder.icmp_signed("==", status, REFUSAL), Refused)
+    raise_if(
+        builder.icmp_signed(">=", status, callconv.RETCODE_USEREXC), IndexError
+    )  # a bounds check
+    builder.ret(builder.load(result))
+
+
+def emit_for_njit(context: Any, module: Any, name: str, signature: Signature) -> None:
+    """A C function of a pointer to the arguments, which returns a status."""
+    packed = context.get_value_type(types.Tuple(signature.types))
+    e, wrapper = _define(context, module, name, ir.FunctionType(INT32, [packed.as_pointer()]))
+    arguments = map(Typed, signature.types, e.members(e.builder.load(wrapper.args[0])))
+    arena = emit_arena(e, holds_gil=False, keeping=False)
+    status, _ = e.attempt(signature.function, *[arena] * signature.takes_arena, *arguments)
+    e.attempt(close, arena)
+    e.builder.ret(status.code)

@@ -1,0 +1,224 @@
+"""The factors of dense matrices.
+
+Each holds a stack, of which member b of the batch has matrix ``which[b]``. If `which` has one
+entry, all members share that matrix.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..blocks import Block, pick, take, varies
+from ..compiler.arena import Arena, new_floats, new_integers, new_scratch
+from ..compiler.functions import implements, inline, kernel
+from ..compiler.hints import Floats, Indices, Matrix, Stack, Tile, Vector
+from ..compiler.memory import gather, part, read, reshape, write
+from ..compiler.python import require
+from ..compiler.vectors import as_words, floats, fma, maximum, where
+from ..maths.special import HALF_LOG_2PI
+from ..run import Plan, plain_plan, plan
+from .cholesky import factorise, log_determinant
+from .interface import OFF_SUPPORT, colour, log_peak, measure, rank, squared_length
+from .products import multiply, shared_matrix, solve
+
+_BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more than scattering rows
+
+
+class Cholesky(NamedTuple):
+    """S = L L'. Where `cholesky.factorise` was `doubtful` of a matrix, its log-determinant is NaN."""
+
+    dim: int
+    lower: Stack
+    which: Indices
+    log_det: Vector
+    doubtful: bool
+
+
+class Precision(NamedTuple):
+    """S^-1 = L' L, so that L is the inverse of the Cholesky factor of S, and gives the same draws."""
+
+    dim: int
+    lower: Stack
+    which: Indices
+    log_det: Vector
+    doubtful: bool
+
+
+class Root(NamedTuple):
+    """S = R R', for a full R. It draws from a singular law."""
+
+    dim: int
+    roots: Stack
+    which: Indices
+
+
+class Subspace(NamedTuple):
+    """The density of a singular law. All but `completed` have one row, or a row for each member."""
+
+    dim: int
+    completed: (
+        Cholesky  # of S plus the projector on its null space, with the pseudo-determinant of S
+    )
+    projectors: Stack  # on the null space at unit diagonal, in the order of `completed`
+    ranks: Vector
+    inverse_scales: Matrix  # 0 for a constant component
+    slack: Matrix  # how far each component of the mean may be off
+    tolerance: (
+        float  # how far a point may stray, in standard deviations per unit of its own distance
+    )
+
+
+@inline
+def _numbered(arena: Arena, count: int) -> Indices:
+    which = new_integers(arena, (count,))
+    for i in range(count):
+        which[i] = i
+    return which
+
+
+@kernel
+def prepare_cholesky(arena: Arena, matrices: Stack) -> Cholesky:
+    lower, log_det, doubtful = factorise(arena, matrices)
+    return Cholesky(lower.shape[2], lower, _numbered(arena, len(lower)), log_det, doubtful)
+
+
+@kernel
+def prepare_triangle(arena: Arena, given: Stack) -> Cholesky:
+    """From a finite lower triangle without a zero on its diagonal. Its columns may have any sign."""
+    count, dim, _ = given.shape
+    require(0 < dim == given.shape[2])
+    lower, log_det = new_floats(arena, given.shape), new_floats(arena, (count,))
+    for i in range(count):
+        for j in range(dim):
+            require(given[i, j, j] != 0.0)
+            for k in range(dim):
+                require(abs(given[i, j, k]) < math.inf if k <= j else given[i, j, k] == 0.0)
+                lower[i, j, k] = given[i, j, k] * math.copysign(1.0, given[i, k, k])
+        log_det[i] = log_determinant(lower, i)
+    return Cholesky(dim, lower, _numbered(arena, count), log_det, False)
+
+
+@kernel
+def prepare_precision(arena: Arena, matrices: Stack) -> Precision:
+    """L is the Cholesky factor of the matrix with its rows and columns reversed, mirrored back."""
+    count, dim, columns = matrices.shape
+    size = dim * columns
+    reversed_matrices = reshape(new_scratch(arena, matrices.size), matrices.shape)
+    for i in range(count):
+        for k in range(size):
+            write(reversed_matrices, i * size + k, read(matrices, (i + 1) * size - 1 - k))
+    lower, log_det, doubtful = factorise(arena, reversed_matrices)
+    for i in range(count):
+        log_det[i] = -log_det[i]
+        for k in range(dim // 2):
+            for j in range(k, dim - 1 - k):
+                here, there = lower[i, j, k], lower[i, dim - 1 - k, dim - 1 - j]
+                lower[i, j, k], lower[i, dim - 1 - k, dim - 1 - j] = there, here
+    return Precision(dim, lower, _numbered(arena, count), log_det, doubtful)
+
+
+@kernel
+def canonical_mean(arena: Arena, factor: Precision, b: Matrix) -> Matrix:
+    """S b. Either has one row, or a row for each member."""
+    dim, lower = factor.dim, factor.lower
+    require(b.shape[1] == dim)
+    mean = new_floats(arena, (len(b) if len(factor.which) == 1 else len(factor.which), dim))
+    for row in range(len(mean)):
+        i = factor.which[min(row, len(factor.which) - 1)]
+        for k in range(dim):
+            mean[row, k] = b[min(row, len(b) - 1), k]
+        for j in range(dim - 1, -1, -1):
+            value = mean[row, j] = mean[row, j] * (1.0 / lower[i, j, j])  # divides without waiting
+            for k in range(j):
+                mean[row, k] = fma(-lower[i, j, k], value, mean[row, k])
+        for j in range(dim):
+            total = mean[row, j]
+            for k in range(j):
+                total = fma(-lower[i, j, k], mean[row, k], total)
+            mean[row, j] = total * (1.0 / lower[i, j, j])
+    return mean
+
+
+@implements(plan)
+def _plan(factor: Cholesky | Precision | Root, dim: int) -> Plan:
+    stacked = len(factor.which) > 1
+    cost, values, width, _ = plain_plan(dim * dim * (0.1 if stacked else 0.02), dim)
+    return Plan(cost, values, width, stacked and dim >= _BY_MEMBER_FROM)
+
+
+@implements(plan)
+def _plan_subspace(factor: Subspace, dim: int) -> Plan:
+    return plan(factor.completed, dim)
+
+
+@implements(colour)
+def _colour_cholesky(factor: Cholesky, block: Block, z: Tile) -> Tile:
+    return multiply(factor.lower, factor.which, 1, block, z)
+
+
+@implements(colour)
+def _colour_precision(factor: Precision, block: Block, z: Tile) -> Tile:
+    return solve(factor.lower, factor.which, block, part(z, 0, factor.dim))
+
+
+@implements(colour)
+def _colour_root(factor: Root, block: Block, z: Tile) -> Tile:
+    return multiply(factor.roots, factor.which, factor.dim, block, z)
+
+
+@inline
+def _squared_lengths(x: Tile, q: Tile) -> None:
+    for s in range(x.strips):
+        q[s] = squared_length(x, s)
+
+
+@implements(measure)
+def _measure_cholesky(factor: Cholesky, block: Block, x: Tile, q: Tile) -> None:
+    _squared_lengths(solve(factor.lower, factor.which, block, x), q)
+
+
+@implements(measure)
+def _measure_precision(factor: Precision, block: Block, x: Tile, q: Tile) -> None:
+    _squared_lengths(multiply(factor.lower, factor.which, 1, block, x), q)
+
+
+@implements(measure)
+def _measure_subspace(factor: Subspace, block: Block, x: Tile, q: Tile) -> None:
+    unit, allowed, excess = take(block, x.rows), take(block, 1), take(block, 1)
+    for s in range(x.strips):
+        largest = slack = beyond = floats(0.0)
+        for k in range(x.rows):
+            inverse, own_slack = (
+                pick(factor.inverse_scales, block, k, s),
+                pick(factor.slack, block, k, s),
+            )
+            unit[k, s] = x[k, s] * inverse
+            largest, slack = maximum(abs(unit[k, s]), largest), fma(own_slack, inverse, slack)
+            beyond = maximum(where(inverse > 0.0, 0.0, abs(x[k, s]) - own_slack), beyond)
+        allowed[s], excess[s] = fma(largest, factor.tolerance, slack), beyond
+    stray = multiply(factor.projectors, factor.completed.which, factor.dim, block, unit)
+    measure(factor.completed, block, x, q)
+    for s in range(x.strips):
+        off = excess[s] > 0.0
+        for k in range(x.rows):
+            off |= abs(stray[k, s]) > allowed[s]
+        q[s] = where(off, OFF_SUPPORT, q[s])
+
+
+@implements(log_peak)
+def _log_peak(factor: Cholesky | Precision, block: Block, strip: int) -> Floats:
+    if varies(factor.which, block):
+        log_det = gather(factor.log_det, as_words(pick(factor.which, block, 0, strip)), 0)
+    else:
+        log_det = floats(factor.log_det[shared_matrix(factor.which, block)])
+    return fma(log_det, -0.5, -HALF_LOG_2PI * factor.dim)
+
+
+@implements(log_peak)
+def _log_peak_subspace(factor: Subspace, block: Block, strip: int) -> Floats:
+    missing = factor.dim - rank(factor, block, strip)
+    return fma(missing, HALF_LOG_2PI, log_peak(factor.completed, block, strip))
+
+
+@implements(rank)
+def _rank_subspace(factor: Subspace, block: Block, strip: int) -> Floats:
+    return pick(factor.ranks, block, 0, strip)

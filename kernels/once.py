@@ -1,0 +1,153 @@
+"""`prepare`, then `draw`, in one call: for the Generator, `stats` and `jit`, which keep no law.
+
+A call that is refused has touched neither `out` nor the generator. The law then mends its
+parameters, or says what is wrong with them.
+"""
+
+from .blocks import PLAIN, Points
+from .compiler.arena import Arena, new_floats, new_integers
+from .compiler.functions import inline, kernel
+from .compiler.hints import (
+    Indices,
+    Matrix,
+    OneMatrix,
+    OneVector,
+    OutRows,
+    OutVector,
+    Record,
+    Stack,
+    Vector,
+)
+from .compiler.memory import reshape
+from .compiler.python import Source, require
+from .factors.dense import (
+    Cholesky,
+    canonical_mean,
+    prepare_cholesky,
+    prepare_precision,
+    prepare_triangle,
+)
+from .laws.counts import prepare_compound, prepare_multinomial
+from .laws.dirichlet import prepare_dirichlet
+from .laws.elliptical import prepare_normal, prepare_skew_normal, prepare_student
+from .run import Team, draw, evaluate
+
+
+@inline
+def _row(vector: OneVector) -> Matrix:
+    return reshape(vector, (1, len(vector)))
+
+
+@inline
+def _stack(matrix: OneMatrix) -> Stack:
+    return reshape(matrix, (1, *matrix.shape))
+
+
+@inline
+def _number(arena: Arena, value: float) -> Vector:
+    vector = new_floats(arena, (1,))
+    vector[0] = value
+    return vector
+
+
+@inline
+def _count(arena: Arena, value: int) -> Indices:
+    vector = new_integers(arena, (1,))
+    vector[0] = value
+    return vector
+
+
+@inline
+def _covariance(arena: Arena, matrix: OneMatrix) -> Cholesky:
+    factor = prepare_cholesky(arena, _stack(matrix))
+    require(not factor.doubtful)
+    return factor
+
+
+@inline
+def _draw(arena: Arena, law: Record, dim: int, source: Source, out: OutRows) -> None:
+    require(dim == out.shape[1])
+    draw(arena, law, source, 0, out, 1, Team(1, 0))
+
+
+@kernel
+def normal(arena: Arena, source: Source, out: OutRows, mean: OneVector, cov: OneMatrix) -> None:
+    _draw(arena, prepare_normal(arena, _row(mean), _covariance(arena, cov)), len(mean), source, out)
+
+
+@kernel
+def normal_cholesky(
+    arena: Arena, source: Source, out: OutRows, mean: OneVector, lower: OneMatrix
+) -> None:
+    factor = prepare_triangle(arena, _stack(lower))
+    _draw(arena, prepare_normal(arena, _row(mean), factor), len(mean), source, out)
+
+
+@kernel
+def normal_canonical(
+    arena: Arena, source: Source, out: OutRows, b: OneVector, precision: OneMatrix
+) -> None:
+    factor = prepare_precision(arena, _stack(precision))
+    require(not factor.doubtful)
+    _draw(
+        arena,
+        prepare_normal(arena, canonical_mean(arena, factor, _row(b)), factor),
+        len(b),
+        source,
+        out,
+    )
+
+
+@kernel
+def student(
+    arena: Arena, source: Source, out: OutRows, loc: OneVector, shape: OneMatrix, df: float
+) -> None:
+    law = prepare_student(
+        arena, _row(loc), _covariance(arena, shape), _number(arena, df), _number(arena, 1.0)
+    )
+    _draw(arena, law, len(loc), source, out)
+
+
+@kernel
+def skew_normal(
+    arena: Arena, source: Source, out: OutRows, loc: OneVector, scale: OneMatrix, alpha: OneVector
+) -> None:
+    factor, variances = _covariance(arena, scale), new_floats(arena, (1, len(scale)))
+    for k in range(len(scale)):
+        variances[0, k] = scale[k, k]
+    _draw(
+        arena,
+        prepare_skew_normal(arena, _row(loc), factor, variances, _row(alpha)),
+        len(loc),
+        source,
+        out,
+    )
+
+
+@kernel
+def multinomial(arena: Arena, source: Source, out: OutRows, n: int, p: OneVector) -> None:
+    _draw(arena, prepare_multinomial(arena, _count(arena, n), _row(p)), len(p), source, out)
+
+
+@kernel
+def dirichlet(arena: Arena, source: Source, out: OutRows, alpha: OneVector) -> None:
+    _draw(arena, prepare_dirichlet(arena, _row(alpha)), len(alpha), source, out)
+
+
+@kernel
+def dirichlet_multinomial(
+    arena: Arena, source: Source, out: OutRows, n: int, alpha: OneVector
+) -> None:
+    _draw(arena, prepare_compound(arena, _count(arena, n), _row(alpha)), len(alpha), source, out)
+
+
+@kernel
+def built(arena: Arena, source: Source, out: OutRows, law: Record) -> None:
+    _draw(arena, law, out.shape[1], source, out)
+
+
+@kernel
+def log_density_at(arena: Arena, out: OutVector, law: Record, x: OneVector, dim: int) -> None:
+    require(len(x) == dim)
+    points = Points(reshape(x, (1, 1, dim)), new_integers(arena, (0,)), PLAIN)
+    evaluate(arena, law, points, out, 1, Team(1, 0))

@@ -1,0 +1,208 @@
+"""The one loop over blocks, for draws and for densities, and what it asks of a law's record."""
+
+from typing import Any, NamedTuple
+
+from .blocks import Block, Points, Single, store_rows, take
+from .compiler.arena import Arena, allocate, mark, release_gil, rewind
+from .compiler.functions import generic, implements, inline, kernel, subroutine
+from .compiler.hints import Either, OutRows, OutVector, Record, Tile
+from .compiler.memory import part, reshape, tile_at, write
+from .compiler.python import Source, check_signals, fetch_and_add, require, take_words
+from .compiler.types import LANES
+from .variates.bits import Stream
+
+_CACHED_VALUES = 4096  # 32 KB of scratch stays in any L1 cache
+_MOST_VALUES = 400_000  # 3 MB of scratch a thread, unless a single strip needs more
+_WIDEST_BLOCK = 256  # rows; wider blocks save no more overhead
+_PRODUCT_WIDTH = 32  # rows that share each pass over a factor too large for the cache
+# In nanoseconds. Ctrl-C waits for the end of a piece; and handing the GIL over takes some 100.
+_LONGEST_PIECE, _LONGEST_WITH_GIL = 1e7, 2000.0
+_PIECES_A_THREAD = 8  # so that a thread that starts late or runs slowly holds nobody up
+
+
+class Plan(NamedTuple):
+    """How best to cut a call into blocks. It never affects a result."""
+
+    cost: float  # rough nanoseconds a row, on a fast core
+    values: int  # roughly, that a row keeps in scratch memory
+    width: int  # rows that a block should have even if they overflow the L1 cache
+    by_member: bool  # whether it is much faster when all lanes share their parameters
+
+
+@inline
+def plain_plan(cost: float, dim: int) -> Plan:
+    """For a law that keeps each draw, and the variates behind it."""
+    return Plan(cost, 2 * dim + 6, _PRODUCT_WIDTH, False)
+
+
+@generic
+def plan(law: Record, dim: int) -> Plan:
+    return plain_plan(4.0 * dim, dim)
+
+
+@generic
+def fill(law: Record, stream: Stream, block: Any, out: OutRows) -> None:
+    """Put the block's draws in `out`."""
+    raise NotImplementedError
+
+
+@generic
+def log_density(law: Record, points: Points, block: Block, result: Tile) -> None:
+    """Put the value at each of the block's points in the one row of `result`.
+
+    A record may stand for another function of a point, such as a distance. By default it has none.
+    """
+    require(False)
+
+
+class Undefined(NamedTuple):
+    """The density of a law that has none."""
+
+    unused: int
+
+
+@implements(plan)
+def _plan_either(law: Either, dim: int) -> Plan:
+    return plan(law.first, dim) if law.is_first else plan(law.second, dim)
+
+
+@implements(fill)
+def _fill_either(law: Either, stream: Stream, block: Block, out: OutRows) -> None:
+    if law.is_first:
+        fill(law.first, stream, block, out)
+    else:
+        fill(law.second, stream, block, out)
+
+
+class OneByOne(NamedTuple):
+    """The same draws as the law's, each made alone. For a few long ones, it leaves no lane idle."""
+
+    law: Record
+
+
+@implements(plan)
+def _plan_one_by_one(wrapper: OneByOne, dim: int) -> Plan:
+    return Plan(plan(wrapper.law, dim).cost, _MOST_VALUES, LANES, False)
+
+
+@implements(fill)
+def _fill_one_by_one(wrapper: OneByOne, stream: Stream, block: Block, out: OutRows) -> None:
+    start = mark(block.arena)
+    for i in range(block.used):
+        own_stream = Stream(stream.key, stream.offset, stream.number + i, 0, 0)
+        fill(wrapper.law, own_stream, Single(block, block.row + i), out)
+        rewind(block.arena, start)
+
+
+class _Draws(NamedTuple):
+    key: int
+    offset: int
+    first: int  # the number of the first row in the stream
+
+
+@generic
+def _process(points: Any, law: Record, block: Block, out: OutRows) -> None:
+    result = take(block, 1)
+    log_density(law, points, block, result)
+    store_rows(result, block, out, 0)
+
+
+@implements(_process)
+def _process_draws(draws: _Draws, law: Record, block: Block, out: OutRows) -> None:
+    fill(law, Stream(draws.key, draws.offset, draws.first + block.row, block.step, 0), block, out)
+
+
+class _Cut(NamedTuple):
+    rows: int
+    batch: int
+    by_member: bool  # whether each block has one member's draws
+    blocks: int
+    strips: int  # of a block
+
+
+@inline
+def _cut(wishes: Plan, rows: int, batch: int) -> _Cut:
+    if rows <= LANES:
+        return _Cut(rows, batch, batch == 1, 1, 1)
+    by_member = batch == 1 or (wishes.by_member and rows >= LANES * batch)
+    run = rows // batch if by_member else rows
+    width = max(wishes.width, min(_CACHED_VALUES // wishes.values, _WIDEST_BLOCK))
+    widest = LANES * max(1, min(width, _MOST_VALUES // wishes.values) // LANES)
+    blocks = (run + widest - 1) // widest
+    return _Cut(rows, batch, by_member, blocks * (rows // run), (run - 1) // (blocks * LANES) + 1)
+
+
+@inline
+def _locate(arena: Arena, cut: _Cut, index: int) -> Block:
+    width, batch = cut.strips * LANES, cut.batch
+    own = tile_at(allocate(arena, 3 * width), 3, cut.strips)
+    members, spare = part(own, 0, 1), part(own, 1, 2)
+    if cut.by_member:
+        draw, member = index // batch * width, index % batch
+        used = min(width, cut.rows // batch - draw)
+        return Block(arena, draw * batch + member, batch, used, batch, member, members, spare)
+    row = index * width
+    member = row % batch
+    for i in range(width):
+        write(members, i, member)
+        member = member + 1 if member + 1 < batch else 0
+    return Block(arena, row, 1, min(width, cut.rows - row), batch, -1, members, spare)
+
+
+class Team(NamedTuple):
+    """The threads that make the same call, and share its blocks."""
+
+    size: int
+    progress: int  # the address of the first block that none has claimed; unused by a lone thread
+
+
+@subroutine
+def _run(
+    arena: Arena, job: Record, law: Record, wishes: Plan, out: OutRows, batch: int, team: Team
+) -> None:
+    cost, start = wishes.cost * len(out), mark(arena)
+    if cost > _LONGEST_WITH_GIL:
+        release_gil(arena)
+    cut, first = _cut(wishes, len(out), batch), 0
+    pieces = max(cost / _LONGEST_PIECE, 1 if team.size == 1 else team.size * _PIECES_A_THREAD)
+    piece = max(1, int(cut.blocks / pieces))
+    while True:
+        if team.size > 1:
+            first = fetch_and_add(team.progress, piece)
+        for index in range(first, min(first + piece, cut.blocks)):
+            _process(job, law, _locate(arena, cut, index), out)
+            rewind(arena, start)
+        first += piece
+        if first >= cut.blocks:
+            return
+        if cost > _LONGEST_PIECE:
+            check_signals()
+
+
+@kernel
+def seed(source: Source) -> tuple[int, int]:
+    return take_words(source)
+
+
+@kernel
+def row_cost(dim: int, law: Record) -> float:
+    return plan(law, dim).cost
+
+
+@kernel
+def draw(
+    arena: Arena, law: Record, source: Source, first: int, out: OutRows, batch: int, team: Team
+) -> None:
+    """Fill `out` with the rows of the stream from `first` on."""
+    key, offset = take_words(source)
+    if len(out):
+        _run(arena, _Draws(key, offset, first), law, plan(law, out.shape[1]), out, batch, team)
+
+
+@kernel
+def evaluate(
+    arena: Arena, law: Record, points: Points, out: OutVector, batch: int, team: Team
+) -> None:
+    if len(out):
+        wishes = plan(law, points.values.shape[2])
+        _run(arena, points, law, wishes, reshape(out, (len(out), 1)), batch, team)

@@ -1,0 +1,36 @@
+"""scipy.stats, with five of its multivariate laws on mvdist's kernels. Every other name is SciPy's.
+
+Draws, densities, moments and entropies are mvdist's, with SciPy's arguments, shapes and error
+types. `cdf` and `fit` are passed to SciPy.
+
+Examples
+--------
+>>> from mvdist import stats
+>>> stats.multivariate_normal([0, 0], 2).rvs(5, random_state=1).shape
+(5, 2)
+>>> stats.dirichlet_multinomial.rvs([2, 5, 3], 20, size=4).sum(axis=1)
+array([20, 20, 20, 20])
+"""
+
+from typing import Any
+
+import scipy.stats
+
+from ._elliptical import multivariate_normal_gen, multivariate_t_gen
+from ._simplex import dirichlet_gen, dirichlet_multinomial_gen, multinomial_gen
+
+__all__ = [*scipy.stats.__all__]
+
+multivariate_normal = multivariate_normal_gen()
+multivariate_t = multivariate_t_gen()
+dirichlet = dirichlet_gen()
+multinomial = multinomial_gen()
+dirichlet_multinomial = dirichlet_multinomial_gen()
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(scipy.stats, name)
+
+
+def __dir__() -> list[str]:
+    return __all__
