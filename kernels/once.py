@@ -4,12 +4,18 @@ A call that is refused has touched neither `out` nor the generator. The law then
 parameters, or says what is wrong with them.
 """
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from .blocks import PLAIN, Points
 from .compiler.arena import Arena, new_floats, new_integers
 from .compiler.functions import inline, kernel
 from .compiler.hints import (
     Indices,
     Matrix,
+    NewCounts,
+    NewFloats,
     OneMatrix,
     OneVector,
     OutRows,
@@ -65,85 +71,72 @@ def _covariance(arena: Arena, matrix: OneMatrix) -> Cholesky:
 
 
 @inline
-def _draw(arena: Arena, law: Record, dim: int, source: Source, out: OutRows) -> None:
-    require(dim == out.shape[1])
+def _draw(arena: Arena, law: Record, source: Source, out: NDArray[Any]) -> None:
     draw(arena, law, source, 0, out, 1, Team(1, 0))
 
 
 @kernel
-def normal(arena: Arena, source: Source, out: OutRows, mean: OneVector, cov: OneMatrix) -> None:
-    _draw(arena, prepare_normal(arena, _row(mean), _covariance(arena, cov)), len(mean), source, out)
+def normal(arena: Arena, source: Source, out: NewFloats, mean: OneVector, cov: OneMatrix) -> None:
+    _draw(arena, prepare_normal(arena, _row(mean), _covariance(arena, cov)), source, out)
 
 
 @kernel
 def normal_cholesky(
-    arena: Arena, source: Source, out: OutRows, mean: OneVector, lower: OneMatrix
+    arena: Arena, source: Source, out: NewFloats, mean: OneVector, lower: OneMatrix
 ) -> None:
     factor = prepare_triangle(arena, _stack(lower))
-    _draw(arena, prepare_normal(arena, _row(mean), factor), len(mean), source, out)
+    _draw(arena, prepare_normal(arena, _row(mean), factor), source, out)
 
 
 @kernel
 def normal_canonical(
-    arena: Arena, source: Source, out: OutRows, b: OneVector, precision: OneMatrix
+    arena: Arena, source: Source, out: NewFloats, b: OneVector, precision: OneMatrix
 ) -> None:
     factor = prepare_precision(arena, _stack(precision))
     require(not factor.doubtful)
-    _draw(
-        arena,
-        prepare_normal(arena, canonical_mean(arena, factor, _row(b)), factor),
-        len(b),
-        source,
-        out,
-    )
+    _draw(arena, prepare_normal(arena, canonical_mean(arena, factor, _row(b)), factor), source, out)
 
 
 @kernel
 def student(
-    arena: Arena, source: Source, out: OutRows, loc: OneVector, shape: OneMatrix, df: float
+    arena: Arena, source: Source, out: NewFloats, loc: OneVector, shape: OneMatrix, df: float
 ) -> None:
     law = prepare_student(
         arena, _row(loc), _covariance(arena, shape), _number(arena, df), _number(arena, 1.0)
     )
-    _draw(arena, law, len(loc), source, out)
+    _draw(arena, law, source, out)
 
 
 @kernel
 def skew_normal(
-    arena: Arena, source: Source, out: OutRows, loc: OneVector, scale: OneMatrix, alpha: OneVector
+    arena: Arena, source: Source, out: NewFloats, loc: OneVector, scale: OneMatrix, alpha: OneVector
 ) -> None:
     factor, variances = _covariance(arena, scale), new_floats(arena, (1, len(scale)))
     for k in range(len(scale)):
         variances[0, k] = scale[k, k]
-    _draw(
-        arena,
-        prepare_skew_normal(arena, _row(loc), factor, variances, _row(alpha)),
-        len(loc),
-        source,
-        out,
-    )
+    _draw(arena, prepare_skew_normal(arena, _row(loc), factor, variances, _row(alpha)), source, out)
 
 
 @kernel
-def multinomial(arena: Arena, source: Source, out: OutRows, n: int, p: OneVector) -> None:
-    _draw(arena, prepare_multinomial(arena, _count(arena, n), _row(p)), len(p), source, out)
+def multinomial(arena: Arena, source: Source, out: NewCounts, n: int, p: OneVector) -> None:
+    _draw(arena, prepare_multinomial(arena, _count(arena, n), _row(p)), source, out)
 
 
 @kernel
-def dirichlet(arena: Arena, source: Source, out: OutRows, alpha: OneVector) -> None:
-    _draw(arena, prepare_dirichlet(arena, _row(alpha)), len(alpha), source, out)
+def dirichlet(arena: Arena, source: Source, out: NewFloats, alpha: OneVector) -> None:
+    _draw(arena, prepare_dirichlet(arena, _row(alpha)), source, out)
 
 
 @kernel
 def dirichlet_multinomial(
-    arena: Arena, source: Source, out: OutRows, n: int, alpha: OneVector
+    arena: Arena, source: Source, out: NewCounts, n: int, alpha: OneVector
 ) -> None:
-    _draw(arena, prepare_compound(arena, _count(arena, n), _row(alpha)), len(alpha), source, out)
+    _draw(arena, prepare_compound(arena, _count(arena, n), _row(alpha)), source, out)
 
 
 @kernel
 def built(arena: Arena, source: Source, out: OutRows, law: Record) -> None:
-    _draw(arena, law, out.shape[1], source, out)
+    _draw(arena, law, source, out)
 
 
 @kernel

@@ -1,12 +1,13 @@
-"""One-call forms of the laws. Each builds its law afresh, so build it yourself to reuse a factor."""
+"""One-call forms of the laws. Each checks and factors afresh, so build the law yourself to reuse that."""
 
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import selection
+from ._core import driver, selection
 from ._core.checks import Array, IndexArray
 from ._core.law import Size
+from .kernels import once
 from .laws.counts import DirichletMultinomial, Multinomial
 from .laws.elliptical import MultivariateNormal, MultivariateT
 from .laws.gmrf import GMRF
@@ -21,7 +22,9 @@ def mvn_rng(mean: ArrayLike, cov: ArrayLike, size: Size = None, rng: Any = None)
     >>> mvn_rng([0, 0], [[2, 1], [1, 2]], 5, rng=1).shape
     (5, 2)
     """
-    return MultivariateNormal(mean, cov).sample(size, rng=rng)
+    rng = driver.bit_generator(rng)
+    draws = driver.at_once(once.normal, rng, size, mean, cov)
+    return MultivariateNormal(mean, cov).sample(size, rng=rng) if draws is None else draws
 
 
 def mvn_pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:

@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._core import checks, labelling
-from ._core.driver import at_once
+from ._core.driver import source_of
 from ._core.law import Size
+from ._core.lazy import lazy
 from ._factors.dense import as_factor
 from .kernels import once
+from .kernels.compiler.build import compiled
+from .kernels.compiler.python import Refused
 from .laws.counts import Multinomial, sample_of_shape
 from .laws.dirichlet import Dirichlet
 from .laws.elliptical import MultivariateNormal
 
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+# Each draws from raw parameters in one call, and refuses those that need a law; see `kernels.once`.
+_compiled: Any = compiled
 
 
 class Generator(np.random.Generator):
@@ -26,6 +30,10 @@ class Generator(np.random.Generator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.bit_generator,)
+
+    @lazy
+    def _source(self) -> Any:
+        return source_of(self)
 
     def multivariate_normal(  # type: ignore[override]
         self,
@@ -45,9 +53,10 @@ class Generator(np.random.Generator):
         """
         checks.one_of("check_valid", check_valid, ("warn", "raise", "ignore"))
         checks.one_of("method", method, ("svd", "eigh", "cholesky"))
-        draws = at_once(once.normal, self.bit_generator, size, _FLOAT64, mean, mean, cov)
-        if draws is not None:
-            return draws
+        try:
+            return _compiled(once.normal)(self._source, size, mean, cov)
+        except Refused:
+            pass
         _, (mean, cov) = labelling.match({"mean": mean, "cov": cov}, "cov")
         if check_valid == "ignore" or tol == np.inf:
             tol = np.inf
@@ -57,13 +66,19 @@ class Generator(np.random.Generator):
 
     def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> NDArray[np.int64]:  # type: ignore[override]
         """Draws from `Multinomial`, of shape ``size + (K,)``, to which `n` and `pvals` broadcast."""
-        draws = at_once(once.multinomial, self.bit_generator, size, _INT64, pvals, n, pvals)
-        return sample_of_shape(Multinomial(n, pvals), size, self) if draws is None else draws
+        try:
+            return _compiled(once.multinomial)(self._source, size, n, pvals)
+        except Refused:
+            pass
+        return sample_of_shape(Multinomial(n, pvals), size, self)
 
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> NDArray[np.float64]:  # type: ignore[override]
         """Draws from `Dirichlet`."""
-        draws = at_once(once.dirichlet, self.bit_generator, size, _FLOAT64, alpha, alpha)
-        return Dirichlet(alpha).sample(size, rng=self) if draws is None else draws
+        try:
+            return _compiled(once.dirichlet)(self._source, size, alpha)
+        except Refused:
+            pass
+        return Dirichlet(alpha).sample(size, rng=self)
 
 
 def default_rng(seed: Any = None) -> Generator:

@@ -65,9 +65,7 @@ class Diagonal(Factored):
         return Diagonal(self.variances[kept])
 
     def split(self, observed, free):
-        return Split(
-            self.marginal(observed), np.zeros((len(free), len(observed))), self.marginal(free)
-        )
+        return Split(np.zeros((len(free), len(observed))), self.marginal(free))
 
 
 @pytest.mark.parametrize(

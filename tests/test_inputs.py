@@ -81,7 +81,7 @@ REFUSED = [
     (M.MultivariateNormal, ([0, 0], [[1, NAN], [0, 1]]), r"cov\[0, 1\] is nan"),
     (M.MultivariateNormal, ([0, 0], [[INF, 0], [0, 1]]), r"cov\[0, 0\] is inf"),
     (M.MultivariateNormal, ([0, 0], [[1, 0], [0, -1e-6]]), r"cov\[1, 1\] is -1e-06"),
-    (M.MultivariateNormal, ([0, 0], [[0, 0.1], [0.1, 1]]), r"semi-definite.*cov\[0, 1\]"),
+    (M.MultivariateNormal, ([0, 0], [[0, 0.1], [0.1, 1]]), "semi-definite.*eigenvalue"),
     (
         M.MultivariateNormal,
         ([0, 0], [EYE, EYE, [[1, 0.5], [0, 1]]]),

@@ -118,14 +118,21 @@ def own(arena: Arena, thing: int) -> None:
 
 
 @subroutine
-def _new_array(arena: Arena, type_number: int, ndim: int, shape: int, size: int) -> tuple[int, int]:
-    if not peek(arena.address, _KEEPING):
-        return allocate(arena, size), 0
+def new_owned(arena: Arena, type_number: int, ndim: int, shape: int) -> int:
+    """A NumPy array. `shape` is the address of its lengths."""
     state = take_gil()
     array = new_ndarray(_NDARRAY(), ndim, shape, type_number, 0, 0, 0, 0, 0)
     give_gil_back(state)
     expect(array != 0)
     own(arena, array)
+    return array
+
+
+@inline
+def _new_array(arena: Arena, type_number: int, ndim: int, shape: int, size: int) -> tuple[int, int]:
+    if not peek(arena.address, _KEEPING):
+        return allocate(arena, size), 0
+    array = new_owned(arena, type_number, ndim, shape)
     return peek(array, HEAD), array
 
 

@@ -5,16 +5,16 @@ against the kernel's hints in nanoseconds, and raise `Refused` for one that does
 """
 
 import inspect
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import callconv, cgutils
 
-from .arena import Arena, close, emit_arena, own, regain_gil, release_gil
-from .functions import Emitter, Typed, lowered, subroutine
-from .hints import Either, Layout
+from .arena import Arena, allocate, close, emit_arena, new_owned, own, regain_gil, release_gil
+from .functions import Emitter, Typed, inline, lowered, subroutine
+from .hints import Either, Layout, OneVector
 from .memory import emit_buffer
 from .python import (
     HEAD,
@@ -27,6 +27,7 @@ from .python import (
     emit_address,
     expect,
     peek,
+    poke,
     require,
     to_float,
     tuple_item,
@@ -40,6 +41,7 @@ _LETTERS, _ITEM_SIZE = HEAD + 1, HEAD + 3
 _PLAIN, _WRITABLE = 0x101, 0x400  # C-contiguous and aligned
 _FLOAT, _SWAPPED = ord("f"), ord(">" if np.little_endian else "<")
 _SEQUENCES = {list, tuple}
+_MOST_NEW = 50_000  # values, beyond which threads may pay, and building a law for them hardly shows
 
 
 def _as_floats(value: Any) -> Any:
@@ -56,6 +58,7 @@ def _as_floats(value: Any) -> Any:
 
 
 _NDARRAY, _MEMMAP, _AS_FLOATS = map(address_of, (np.ndarray, np.memmap, _as_floats))
+_LIST, _PYTHON_FLOAT, _NONE_TYPE = map(address_of, (list, float, type(None)))
 _to_integer = c_function("PyLong_AsLongLong")
 _error, _clear_error = c_function("PyErr_Occurred"), c_function("PyErr_Clear")
 
@@ -69,6 +72,18 @@ def _fits(thing: int, letter: int, item_size: int, flags: int) -> bool:
     return right_type & (size == item_size) & (peek(thing, _FLAGS) & flags == flags)
 
 
+@inline
+def _copy_floats(arena: Arena, thing: int) -> int:
+    """The address of a copy of a list of floats, made without NumPy; or 0 if it holds anything else."""
+    length, items = peek(thing, HEAD), peek(thing, HEAD + 1)
+    data = allocate(arena, length)
+    for i in range(length):
+        if type_of(peek(items, i)) != _PYTHON_FLOAT():
+            return 0
+        poke(data, i, peek(peek(items, i), HEAD))
+    return data
+
+
 @subroutine
 def _open_array(
     arena: Arena, thing: int, letter: int, item_size: int, flags: int, ndim: int
@@ -76,6 +91,9 @@ def _open_array(
     """The array, its data, and its shape as a stack. It must have `ndim` axes, unless that is 0."""
     if not _fits(thing, letter, item_size, flags):
         require(letter == _FLOAT and flags == _PLAIN)
+        data = _copy_floats(arena, thing) if ndim == 1 and type_of(thing) == _LIST() else 0
+        if data:
+            return thing, data, 1, 1, peek(thing, HEAD)
         thing = call_with(_AS_FLOATS(), thing)
         expect(thing != 0)
         own(arena, thing)
@@ -93,6 +111,18 @@ def _require_number(thing: int, failed: bool) -> None:
         _clear_error()
         require(False)
     require(type_of(thing) != _NDARRAY())  # whose shape would be lost
+
+
+@subroutine
+def _new_rows(arena: Arena, size: int, columns: int, type_number: int) -> tuple[int, int, int]:
+    """The array, its data, and its number of rows."""
+    shape, is_one = allocate(arena, 2), type_of(size) == _NONE_TYPE()
+    rows = 1 if is_one else _open_integer(size)
+    require(0 <= rows <= _MOST_NEW and rows * columns <= _MOST_NEW)
+    poke(shape, 0, rows)
+    poke(shape, 1, columns)
+    array = new_owned(arena, type_number, 2 - is_one, shape + 8 * is_one)
+    return array, peek(array, _DATA), rows
 
 
 def _integer(value: Any) -> Typed:
@@ -200,6 +230,29 @@ def _define(context: Any, module: Any, name: str, prototype: Any) -> tuple[Emitt
     return Emitter(context, ir.IRBuilder(function.append_basic_block())), function
 
 
+def _unbox_all(
+    e: Emitter, arena: Typed, kinds: tuple[Kind, ...], listed: Any
+) -> tuple[list[Typed], Typed | None]:
+    """The arguments, and the one among them that is the call's result, if any."""
+    things = [e.builder.load(e.builder.gep(listed, [INT64(i)])) for i in range(len(kinds))]
+    layouts = [layout_of(kind) for kind in kinds]
+    place = next((i for i, layout in enumerate(layouts) if layout and layout.is_result), None)
+    values = [
+        None if i == place else _unbox(e, arena, kinds[i], things[i]) for i in range(len(kinds))
+    ]
+    if place is not None:
+        columns, dtype = (
+            e.members(values[kinds.index(OneVector)])[2],
+            np.dtype(cast(Layout, layouts[place]).dtype),
+        )
+        owner, data, rows = e.members(
+            e.call(_new_rows, arena, *map(_integer, (things[place], columns, dtype.num)))
+        )
+        values[place] = emit_buffer(e, numba_type(kinds[place]), data, owner, [rows, columns])
+    arguments = list(map(Typed, map(numba_type, kinds), values))
+    return arguments, None if place is None else arguments[place]
+
+
 def _emit_body(context: Any, module: Any, signature: Signature) -> Any:
     """A function of (arena, arguments, where to put the result), which returns a status."""
     prototype = ir.FunctionType(
@@ -207,19 +260,13 @@ def _emit_body(context: Any, module: Any, signature: Signature) -> Any:
     )
     e, body = _define(context, module, "body", prototype)
     arena, (things, result) = Typed(numba_type(Arena), body.args[0]), body.args[1:]
-    arguments = [
-        Typed(
-            numba_type(kind),
-            _unbox(e, arena, kind, e.builder.load(e.builder.gep(things, [INT64(i)]))),
-        )
-        for i, kind in enumerate(signature.kinds)
-    ]
+    arguments, new_result = _unbox_all(e, arena, signature.kinds, things)
     if not signature.takes_arena:
         e.call(release_gil, arena)
     status, value = e.attempt(signature.function, *[arena] * signature.takes_arena, *arguments)
     e.call(regain_gil, arena)
     with e.builder.if_then(status.is_ok):
-        e.builder.store(_box(e, value), result)
+        e.builder.store(_box(e, new_result or value), result)
     e.builder.ret(status.code)
     return body
 

@@ -72,6 +72,7 @@ class Layout(NamedTuple):
     ndim: int
     writable: bool = False
     exact: bool = False
+    is_result: bool = False
 
 
 Vector = Annotated[NDArray[np.float64], Layout(np.float64, 1)]
@@ -87,6 +88,12 @@ OutMatrix = Annotated[NDArray[np.float64], Layout(np.float64, 2, writable=True)]
 OutIndices = Annotated[NDArray[np.int64], Layout(np.int64, 1, writable=True)]
 OutTable = Annotated[NDArray[np.int64], Layout(np.int64, 2, writable=True)]
 OutRows = Annotated[NDArray[Any], Layout(None, 2, writable=True)]
+
+
+# Here Python passes NumPy's `size`, and gets back a new array with a column for each entry of the
+# kernel's first `OneVector`. It must be None or a small int. `njit` passes the array itself.
+NewFloats = Annotated[NDArray[np.float64], Layout(np.float64, 2, is_result=True)]
+NewCounts = Annotated[NDArray[np.int64], Layout(np.int64, 2, is_result=True)]
 
 
 class Either(NamedTuple):

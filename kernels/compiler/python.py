@@ -5,7 +5,6 @@ Every pointer is passed as an integer.
 
 import ctypes
 import importlib
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -32,10 +31,9 @@ def publish(name: str, thing: Any) -> None:
 
 
 def emit_address(e: Emitter, thing: Any) -> Any:
-    """The address of a class, a function or a string, which may be another in each process."""
-    name = thing if isinstance(thing, str) else f"{thing.__module__}.{thing.__qualname__}"
-    symbol, module = f"{__package__}:{name}", e.builder.module
-    publish(symbol, sys.intern(thing) if isinstance(thing, str) else thing)
+    """The address of a class or a function, which may be another in each process."""
+    symbol, module = f"{__package__}:{thing.__module__}.{thing.__qualname__}", e.builder.module
+    publish(symbol, thing)
     variable = module.globals.get(symbol) or ir.GlobalVariable(module, ir.IntType(8), symbol)
     return e.builder.ptrtoint(variable, INT64)
 
@@ -96,15 +94,12 @@ expect = _returns_unless(callconv.RETCODE_EXC)  # or end it with the exception t
 take_gil, give_gil_back = c_function("PyGILState_Ensure", INT32), c_function("PyGILState_Release")
 decref, call_with = c_function("Py_DecRef"), c_function("PyObject_CallOneArg")
 _check_signals = c_function("PyErr_CheckSignals", INT32)
-_attribute, _call = c_function("PyObject_GetAttr"), c_function("PyObject_CallNoArgs")
+_call, _tuple_size = c_function("PyObject_CallNoArgs"), c_function("PyTuple_Size")
 _capsule_name, _capsule_pointer = (
     c_function("PyCapsule_GetName"),
     c_function("PyCapsule_GetPointer"),
 )
 tuple_item, _to_word = c_function("PyTuple_GetItem"), c_function("PyLong_AsUnsignedLongLongMask")
-_TUPLE, _CAPSULE, _LOCK, _ACQUIRE, _RELEASE = map(
-    address_of, (tuple, "capsule", "lock", "acquire", "release")
-)
 
 
 def _numpy_function(index: int) -> int:
@@ -144,9 +139,13 @@ def tally(operations: float) -> float:
 
 
 class Source(NamedTuple):
-    """Where a call's seed comes from. Python passes a bit generator, or a tuple of two words."""
+    """Where a call's seed comes from.
 
-    thing: int  # that object; or 0, and then the next two are those of an unlocked bit generator
+    Python passes a tuple: of the two words themselves, or of a bit generator's capsule and the
+    methods that acquire and release its lock.
+    """
+
+    thing: int  # that tuple; or 0, and then the next two are those of an unlocked bit generator
     state: int
     next_word: int
 
@@ -158,31 +157,21 @@ def _next(e: Emitter, function: int, state: int) -> int:
 
 
 @subroutine
-def _call_method(thing: int, name: int) -> bool:
-    method = _attribute(thing, name)
-    result = _call(method) if method else 0
-    decref(method)
-    decref(result)
-    return result != 0
-
-
-@subroutine
 def take_words(source: Source) -> tuple[int, int]:
     """The next 128 bits."""
-    if not source.thing:
+    thing = source.thing
+    if not thing:
         return _next(source.next_word, source.state), _next(source.next_word, source.state)
-    state, first, second, succeeded = take_gil(), 0, 0, True
-    if type_of(source.thing) == _TUPLE():
-        first, second = _to_word(tuple_item(source.thing, 0)), _to_word(tuple_item(source.thing, 1))
-    else:
-        capsule, lock = _attribute(source.thing, _CAPSULE()), _attribute(source.thing, _LOCK())
-        bits = _capsule_pointer(capsule, _capsule_name(capsule))  # NumPy's bitgen_t
-        succeeded = bits != 0 and _call_method(lock, _ACQUIRE())
-        if succeeded:
-            first, second = _next(peek(bits, 1), peek(bits, 0)), _next(peek(bits, 1), peek(bits, 0))
-            _call_method(lock, _RELEASE())
-        decref(capsule)
-        decref(lock)
+    if _tuple_size(thing) == 2:
+        return _to_word(tuple_item(thing, 0)), _to_word(tuple_item(thing, 1))
+    bits = _capsule_pointer(tuple_item(thing, 0), _capsule_name(tuple_item(thing, 0)))  # a bitgen_t
+    expect(bits != 0)
+    state, first, second = take_gil(), 0, 0
+    acquired = _call(tuple_item(thing, 1))
+    if acquired:
+        first, second = _next(peek(bits, 1), peek(bits, 0)), _next(peek(bits, 1), peek(bits, 0))
+        decref(acquired)
+        decref(_call(tuple_item(thing, 2)))
     give_gil_back(state)
-    expect(succeeded)
+    expect(acquired != 0)
     return first, second

@@ -4,7 +4,6 @@ A *kind* names a type: it is a hint, or a record's class, or for a record that h
 class, a tuple of its class and their kinds.
 """
 
-import functools
 import typing
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -126,16 +125,19 @@ def field_kinds(kind: Kind) -> Iterator[Kind]:
     return filled_in(record_class(kind).__annotations__.values(), nested)
 
 
-@functools.cache
-def _open_fields(cls: type) -> list[int]:
-    return [i for i, hint in enumerate(cls.__annotations__.values()) if hint in OPEN]
+_OPEN_FIELDS: dict[type, list[int]] = {}
 
 
 def kind_of(record: Any) -> Kind:
-    kind: Any = type(record)
-    for i in _open_fields(kind):
-        kind = (*kind, kind_of(record[i])) if type(kind) is tuple else (kind, kind_of(record[i]))
-    return kind
+    cls = type(record)
+    if (fields := _OPEN_FIELDS.get(cls)) is None:
+        hints = cls.__annotations__.values()
+        fields = _OPEN_FIELDS[cls] = [i for i, hint in enumerate(hints) if hint in OPEN]
+    if not fields:
+        return cls
+    if len(fields) == 1:  # which is quicker alone
+        return cls, kind_of(record[fields[0]])
+    return cls, *map(kind_of, map(record.__getitem__, fields))
 
 
 def numba_type(kind: Kind) -> Any:

@@ -7,7 +7,8 @@ from ..compiler.arena import Arena, mark, new_floats, rewind
 from ..compiler.functions import implements, inline, kernel, subroutine
 from ..compiler.hints import Either, Indices, Matrix, OutRows, Tile
 from ..compiler.memory import column_of, part
-from ..compiler.vectors import as_words, where
+from ..compiler.types import LANES
+from ..compiler.vectors import as_words, lane_numbers, where
 from ..maths.elementary import SIGN_BIT, to_words
 from ..run import Plan, fill, plan
 from ..variates.binomial import SMALL_N, fill_binomials
@@ -81,9 +82,10 @@ def _to_chances(weights: Tile) -> None:
 
 @inline
 def _take_trials(n: Indices, block: Block) -> Tile:
+    """Spare lanes get none, so that nobody waits for their retries."""
     left = take(block, 1)
     for s in range(left.strips):
-        left[s] = pick_trials(n, block, s)
+        left[s] = where(lane_numbers() + s * LANES < block.used, pick_trials(n, block, s), 0.0)
     return left
 
 

@@ -13,15 +13,15 @@ from ..kernels.laws.simplex import MAX_TRIALS
 Array = NDArray[np.float64]
 IndexArray = NDArray[np.int64]
 Shape = tuple[int, ...]
+_FLOAT64 = np.dtype(np.float64)
+_PLAIN = {float, int, np.float64, np.ndarray}
 _FEW = 32  # values, up to which Python checks them faster than a call of NumPy
 
 
 def is_masked(value: Any) -> bool:
     """Whether it hides any entry, also as a list of masked rows."""
     if type(value) in (list, tuple):
-        return not set(map(type, value)) <= {float, int, np.float64, np.ndarray} and any(
-            map(is_masked, value)
-        )
+        return not _PLAIN.issuperset(map(type, value)) and any(map(is_masked, value))
     return hasattr(value, "mask") and np.ma.is_masked(value)
 
 
@@ -72,6 +72,8 @@ def entry(name: str, index: Shape) -> str:
 
 def floats(name: str, value: ArrayLike) -> Array:
     """A private, C-contiguous float64 copy."""
+    if type(value) is np.ndarray and value.dtype is _FLOAT64:
+        return value.copy()
     return numbers(name, value).astype(np.float64, "C")
 
 

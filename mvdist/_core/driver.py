@@ -10,6 +10,7 @@ from ..kernels import run
 from ..kernels.blocks import PLAIN
 from ..kernels.compiler.build import compiled
 from ..kernels.compiler.hints import Record
+from ..kernels.compiler.python import Refused
 from ..kernels.compiler.types import LANES, kind_of
 from ..kernels.run import Team
 from . import checks, labelling, threads
@@ -37,21 +38,26 @@ def rows_of(parameter: NDArray[Any], batch_shape: Shape, event_axes: int = 1) ->
     return np.broadcast_to(parameter, batch_shape + event).copy()
 
 
-def source_of(rng: Any) -> Any:
-    """What a kernel takes its seed from; see `kernels.compiler.python.Source`."""
-    if isinstance(rng, np.random.Generator):
-        return rng.bit_generator
-    if isinstance(rng, FixedSeed | np.random.BitGenerator):
-        return rng.words if isinstance(rng, FixedSeed) else rng
+def bit_generator(rng: Any) -> Any:
+    if isinstance(rng, np.random.BitGenerator | FixedSeed):
+        return rng
     try:
         return np.random.default_rng(rng).bit_generator
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a seed or a generator, not {rng!r}: {error}") from None
 
 
+def source_of(rng: Any) -> Any:
+    """What a kernel takes its seed from; see `kernels.compiler.python.Source`."""
+    bits: Any = rng.bit_generator if isinstance(rng, np.random.Generator) else bit_generator(rng)
+    if type(bits) is FixedSeed:
+        return bits.words
+    # The capsule does not keep the generator alive, and so that comes too.
+    return bits.capsule, (lock := bits.lock).acquire, lock.release, bits
+
+
 def fix_seed(rng: Any) -> FixedSeed:
-    source = source_of(rng)
-    return FixedSeed(source if type(source) is tuple else compiled(run.seed)(source))
+    return FixedSeed(compiled(run.seed)(source_of(rng)))
 
 
 def require_countable(draws: int, batch: int) -> None:
@@ -61,7 +67,15 @@ def require_countable(draws: int, batch: int) -> None:
         )
 
 
-def _checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
+def at_once(kernel: Any, rng: Any, size: Any, *parameters: Any) -> Any:
+    """Draws from one of `kernels.once`, or None if the call needs a law."""
+    try:
+        return compiled(kernel)(source_of(rng), size, *parameters)
+    except Refused:
+        return None
+
+
+def checked_output(out: Any, shape: Shape, dtype: type) -> NDArray[Any]:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if out.dtype != dtype:
@@ -81,51 +95,21 @@ def _team_size(record: Record, values: int, dim: int, most: int | None) -> int:
     return max(1, min(limit, int(cost / _LEAST_SHARE), -(-rows // LANES)))
 
 
-def sample(
-    record: Record,
-    size: Shape,
-    shape: Shape,
-    dtype: type,
-    rng: Any,
-    out: Any,
-    start: Any,
-    most_threads: Any,
-) -> NDArray[Any]:
-    """Draws of the given shape each. Every check comes before `rng` or `out` is touched."""
-    batch = math.prod(shape[:-1]) if len(shape) > 1 else 1
-    if start != 0 or type(start) is not int:
-        start = checks.whole_number("start", start)
-        require_countable(start + math.prod(size), batch)
+def draw(
+    record: Record, rng: Any, first: int, out: NDArray[Any], batch: int, most_threads: Any
+) -> None:
+    """Fill `out` with the stream's rows from `first` on. Every check comes before `rng` is touched."""
     if most_threads is not None:
         most_threads = checks.whole_number("threads", most_threads, 1)
-    rows = (
-        np.empty(size + shape, dtype) if out is None else _checked_output(out, size + shape, dtype)
-    )
-    draw = compiled(run.draw, kind_of(record))
-    if (team_size := _team_size(record, rows.size, shape[-1], most_threads)) == 1:
-        draw(record, source_of(rng), start * batch, rows, batch, _ALONE)
+    kernel = compiled(run.draw, kind_of(record))
+    if (
+        out.size <= _FEW_VALUES
+        or (team_size := _team_size(record, out.size, out.shape[-1], most_threads)) == 1
+    ):
+        kernel(record, source_of(rng), first, out, batch, _ALONE)
     else:
         seed: Any = fix_seed(rng).words
-        threads.share(lambda team: draw(record, seed, start * batch, rows, batch, team), team_size)
-    return rows if out is None else out
-
-
-def at_once(kernel: Any, bits: Any, size: Any, dtype: Any, vector: Any, *parameters: Any) -> Any:
-    """A short call's draws from one of `kernels.once`, or None if the call needs a law.
-
-    `vector` is the parameter that has a draw's length.
-    """
-    try:
-        if size is None:
-            out = np.empty(len(vector), dtype)
-        elif size * len(vector) <= _FEW_VALUES:
-            out = np.empty((size, len(vector)), dtype)
-        else:
-            return None
-        compiled(kernel)(bits, out, *parameters)
-    except (TypeError, ValueError):
-        return None
-    return out
+        threads.share(lambda team: kernel(record, seed, first, out, batch, team), team_size)
 
 
 def points(

@@ -14,14 +14,15 @@ from . import checks
 from .checks import IndexArray
 
 Labels = tuple[Any, ...] | None
+_NESTED, _UNLABELLED = (list, tuple), (float, int, np.ndarray, np.generic)
 _MOST_NAMED = 5  # in an error
 
 
 def of(value: Any, axis: int = -1) -> Labels:
     """The labels along an axis of a pandas, xarray or polars object, or of a list of such rows."""
-    while type(value) in (list, tuple) and value and axis == -1:
+    while type(value) in _NESTED and value and axis == -1:
         value = value[0]
-    if isinstance(value, np.ndarray | float | int):
+    if isinstance(value, _UNLABELLED) or not hasattr(value, "__array__"):
         return None
     if hasattr(value, "iloc"):
         return tuple(value.axes[axis])
@@ -63,7 +64,7 @@ def aligned(name: str, value: Any, wanted: Labels, axis: int = -1) -> Any:
     """`value`, with its labelled axis in the wanted order."""
     if not (own := of(value, axis)):
         return value
-    if type(value) in (list, tuple):  # its rows must also agree with each other
+    if type(value) in _NESTED:  # its rows must also agree with each other
         wanted = wanted if wanted and not set(own).isdisjoint(wanted) else own
         return [aligned(name, row, wanted) for row in value]
     places = order(name, own, wanted)
@@ -72,7 +73,7 @@ def aligned(name: str, value: Any, wanted: Labels, axis: int = -1) -> Any:
 
 def _aligned_matrix(name: str, value: Any, wanted: Labels) -> Any:
     """The rows follow the columns where they have the same labels, and otherwise move with them."""
-    if type(value) in (list, tuple) and of(value[0], -2) and np.ndim(value[0]) > 1:
+    if type(value) in _NESTED and of(value[0], -2) and np.ndim(value[0]) > 1:
         return [_aligned_matrix(name, matrix, wanted) for matrix in value]
     if np.ndim(value) < 2 or np.shape(value)[-1] != np.shape(value)[-2]:
         return aligned(name, value, wanted)
@@ -84,12 +85,9 @@ def _aligned_matrix(name: str, value: Any, wanted: Labels) -> Any:
 
 
 def _of_matrix(value: Any) -> Labels:
-    columns = of(value)
-    rows = (
-        of(value, -2)
-        if not isinstance(value, np.ndarray) and getattr(value, "ndim", 0) > 1
-        else None
-    )
+    if not (columns := of(value)):
+        return None
+    rows = of(value, -2) if getattr(value, "ndim", 0) > 1 else None
     apart = rows and _is_default(columns) and set(rows).isdisjoint(columns or ())
     return rows if apart else columns
 
@@ -98,6 +96,12 @@ def match(
     parameters: dict[str, Any], matrix: str = "", first: Labels = None
 ) -> tuple[Labels, list[Any]]:
     """A law's labels, and its parameters in that order. `matrix` names the one that is square."""
+    values = [*parameters.values()]
+    for value in values:
+        if type(value) is not np.ndarray and of(value):
+            break
+    else:
+        return first, values
     met, values = [first] if first else [], []
     for name, value in parameters.items():
         if type(value) is not np.ndarray and (
@@ -119,8 +123,8 @@ def take(labels: Labels, components: IndexArray) -> Labels:
 
 def positions(idx: Any, labels: Labels) -> Any:
     """`idx`, with positions in place of strings. A labelled mask is put in order."""
-    if not isinstance(idx, str) and np.asarray(idx).dtype.kind not in "OUT":
-        return aligned("idx", idx, labels) if np.asarray(idx).dtype == bool else idx
+    if (kind := np.asarray(idx).dtype.kind) not in "OUT":
+        return aligned("idx", idx, labels) if kind == "b" else idx
     names, counts = [idx] if isinstance(idx, str) else list(idx), Counter(labels or ())
     for name in names:
         if isinstance(name, str) and counts[name] != 1:

@@ -58,7 +58,8 @@ class Law(HasLazy, abc.ABC):
 
     def _broadcast(self, values: Any, *axes: int) -> NDArray[Any]:
         """A copy of `values` for each member of the batch."""
-        return np.broadcast_to(values, self._batch_shape + axes).copy()
+        shape = self._batch_shape + axes
+        return (values if values.shape == shape else np.broadcast_to(values, shape)).copy()
 
     def sample(
         self,
@@ -97,14 +98,25 @@ class Law(HasLazy, abc.ABC):
         >>> bool((law.sample(3, rng=7, start=2) == law.sample(5, rng=7)[2:]).all())
         True
         """
-        size = checks.shape_of(size)
+        size = (size,) if type(size) is int and size >= 0 else checks.shape_of(size)
         record = (
             self._sampler_of_few
             if self._draws_alone and math.prod(size) <= _FEW_DRAWS
             else self._sampler
         )
-        shape = (*self._batch_shape, self._dim)
-        return driver.sample(record, size, shape, self._dtype, rng, out, start, threads)
+        shape, batch = size + (self._dim,), 1  # noqa: RUF005, as this is quicker
+        if self._batch_shape:
+            shape, batch = (*size, *self._batch_shape, self._dim), math.prod(self._batch_shape)
+        if start != 0 or type(start) is not int:
+            start = checks.whole_number("start", start)
+            driver.require_countable(start + math.prod(size), batch)
+        rows = (
+            np.empty(shape, self._dtype)
+            if out is None
+            else driver.checked_output(out, shape, self._dtype)
+        )
+        driver.draw(record, rng, start * batch, rows, batch, threads)
+        return rows if out is None else out
 
     @property
     def _sampler_of_few(self) -> Record:

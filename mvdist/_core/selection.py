@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..kernels.compiler.build import compiled
+from ..kernels.compiler.python import Refused
+from ..kernels.factors.regression import partition
 from . import checks, labelling
 from .checks import IndexArray
 from .labelling import Labels
@@ -12,29 +15,29 @@ from .labelling import Labels
 
 def components(idx: Any, dim: int, labels: Labels) -> tuple[IndexArray, IndexArray]:
     """The components that `idx` chooses, in its order, and the others, in theirs."""
-    given = np.array(checks.numbers("idx", labelling.positions(idx, labels)), ndmin=1, copy=None)
+    plain = type(idx) is list and set(map(type, idx)) == {int}
+    given = np.array(idx) if plain else _listed(idx, dim, labels)
+    try:
+        return compiled(partition)(given, dim)
+    except Refused:
+        checks.require(
+            (given >= -dim) & (given < dim), "idx", f"name components below {dim}", given
+        )
+        uses = np.bincount(given % dim)
+        raise ValueError(
+            f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times"
+        ) from None
+
+
+def _listed(idx: Any, dim: int, labels: Labels) -> IndexArray:
+    given = np.atleast_1d(checks.numbers("idx", labelling.positions(idx, labels)))
     if given.dtype == bool and given.shape == (dim,):
         given = np.flatnonzero(given)
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise TypeError(
             f"idx must list integers or labels, or be a mask of {dim} booleans, not {idx!r}"
         )
-    everything, is_left = np.arange(dim), np.empty(dim, bool)
-    try:
-        chosen = everything[given.astype(np.int64)]
-    except IndexError:
-        checks.require(
-            (given >= -dim) & (given < dim), "idx", f"name components below {dim}", given
-        )
-    is_left.fill(True)
-    is_left[chosen] = False
-    others = everything[is_left]
-    if len(chosen) + len(others) > dim:
-        uses = np.bincount(chosen)
-        raise ValueError(
-            f"idx must not repeat a component, but has {uses.argmax()} {uses.max()} times"
-        )
-    return chosen, others
+    return given.astype(np.int64, order="C")
 
 
 def kept(idx: Any, dim: int, labels: Labels) -> tuple[IndexArray, IndexArray]:
@@ -52,7 +55,8 @@ def observation(
     observed, free = components(idx, dim, labels)
     if not free.size:
         raise ValueError(f"idx must leave a component free, but names all {dim}")
-    values = labelling.aligned("values", values, labelling.take(labels, observed))
+    if labels:
+        values = labelling.aligned("values", values, labelling.take(labels, observed))
     array = np.array(checks.numbers("values", values), ndmin=1, copy=None)
     if array.shape[-1] != observed.size:
         raise ValueError(

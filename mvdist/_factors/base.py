@@ -14,7 +14,6 @@ from ..kernels.compiler.hints import Factor
 class Split(NamedTuple):
     """The regression of free components on observed ones."""
 
-    observed: "Factored"
     gain: Array
     residual: "Factored"
 
@@ -59,7 +58,7 @@ class Factored(HasLazy, abc.ABC):
 
     @property
     def rank(self) -> IndexArray:
-        return np.full(self.batch_shape, self.dim)
+        return np.full(self.batch_shape, self.dim) if self.batch_shape else np.array(self.dim)
 
     def require_definite(self, purpose: str) -> None:
         if self.singular:

@@ -27,13 +27,15 @@ def as_factor(name: str, value: Any, tol: float = noise.TOL) -> Factored:
     """The one way in for a covariance, shape, scale or correlation."""
     if type(value) is not np.ndarray and isinstance(value, Factored):
         return value
-    given = checks.numbers(name, value)
-    matrices = given.astype(np.float64, "C")
-    checks.square(name, matrices.shape)
+    matrices = checks.floats(name, value)
+    if len(shape := matrices.shape) != 2 or not 0 < shape[0] == shape[1]:
+        checks.square(name, shape)
     record = compiled(kernels.prepare_cholesky)(matrices)
     if not record.doubtful:
-        return Triangular(name, matrices.shape, record, matrices)
-    return _from_doubtful(name, noise.removed(name, given, np.isnan(record.log_det), tol))
+        return Triangular(name, shape, record, matrices)
+    return _from_doubtful(
+        name, noise.removed(name, checks.numbers(name, value), np.isnan(record.log_det), tol)
+    )
 
 
 def _from_doubtful(name: str, matrices: Array) -> Factored:
@@ -149,8 +151,7 @@ class Triangular(_Dense):
     def split(self, observed: IndexArray, free: IndexArray) -> Split:
         known, lower = len(observed), _triangle_of_rows(self.root, np.concatenate((observed, free)))
         gain = compiled(regression.gain)(lower, known).reshape(*self.batch_shape, len(free), known)
-        head, tail = lower[..., :known, :known].copy(), lower[..., known:, known:].copy()
-        return Split(from_cholesky(self.name, head), gain, from_cholesky(self.name, tail))
+        return Split(gain, from_cholesky(self.name, lower[..., known:, known:].copy()))
 
 
 class Inverse(Triangular):
@@ -251,7 +252,7 @@ class Singular(_Dense):
         residual = unit[..., free, :] - gain @ unit[..., observed, :]
         residual *= np.linalg.norm(residual, axis=-1, keepdims=True) > rounding
         gain *= free_scales * inverse_scales[..., None, observed]
-        return Split(self.marginal(observed), gain, _from_root(self.name, residual * free_scales))
+        return Split(gain, _from_root(self.name, residual * free_scales))
 
     def blur_given(self, observed: IndexArray, free: IndexArray, gaps: Array) -> Array:
         """How far the conditional mean may be off, at these gaps from the observed means."""

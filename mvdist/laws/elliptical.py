@@ -39,9 +39,10 @@ class MultivariateNormal(Elliptical):
     def __init__(
         self, mean: ArrayLike, cov: ArrayLike | Factored, *, allow_singular: bool = False
     ) -> None:
-        self._labels, (mean, cov) = labelling.match({"mean": mean, "cov": cov}, "cov")
+        if not type(mean) is type(cov) is np.ndarray:  # a call would show in a small draw
+            self._labels, (mean, cov) = labelling.match({"mean": mean, "cov": cov}, "cov")
         self._allow_singular = allow_singular
-        self._set_up(mean, dense.as_factor("cov", cov), {})
+        self._set_up(mean, dense.as_factor("cov", cov))
         self._prepare(prepare_normal)
 
     @classmethod
@@ -136,8 +137,9 @@ class MultivariateT(Elliptical):
                 loc, (*np.broadcast_shapes(loc.shape[:-1], spread.shape), factor.dim)
             )
         law = type(self)(loc, factor, df, allow_singular=self._allow_singular)
-        law._spread = spread
-        law._sampler = law._sampler._replace(spread=driver.rows_of(spread, law._batch_shape, 0))
+        if spread is not law._spread:
+            law._spread = spread
+            law._sampler = law._sampler._replace(spread=driver.rows_of(spread, law._batch_shape, 0))
         return law
 
     def _with(self, loc: Array, factor: Factored) -> Self:
@@ -193,8 +195,12 @@ class MultivariateT(Elliptical):
 
     def _conditioned(self, loc: Array, split: Split, observed: IndexArray, values: Array) -> Self:
         """It has a degree of freedom more for each observed component (Ding 2016)."""
-        distance = self._restricted(observed, split.observed).mahalanobis(values)
-        df, rank = np.minimum(self._df, LARGEST_DF), split.observed.rank
+        seen = self._restricted(observed)
+        distance, rank, df = (
+            seen.mahalanobis(values),
+            seen._factor.rank,
+            np.minimum(self._df, LARGEST_DF),
+        )
         growth = np.where(
             self._df < np.inf, np.hypot(np.sqrt(df), distance) / np.sqrt(df + rank), 1.0
         )

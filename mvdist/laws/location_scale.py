@@ -30,14 +30,16 @@ class LocationScale(Continuous):
         0.0  # the error in `loc` that conditioning a singular law leaves, for each component
     )
 
-    def _set_up(self, loc: ArrayLike, factor: Factored, others: dict[str, Shape]) -> None:
+    def _set_up(
+        self, loc: ArrayLike, factor: Factored, others: dict[str, Shape] | None = None
+    ) -> None:
         """`others` has the batch shapes of the law's further parameters."""
         self._loc = checks.floats(self._loc_name, loc)
         self._factor, self._dim = factor, factor.dim
-        if self._loc.ndim != 1 or factor.batch_shape or any(others.values()):
+        if self._loc.ndim != 1 or factor.batch_shape or (others and any(others.values())):
             checks.require_vectors(self._loc_name, self._loc.shape)
             shapes = {self._loc_name: self._loc.shape[:-1], factor.name: factor.batch_shape}
-            self._batch_shape = checks.batch_shape(**shapes, **others)
+            self._batch_shape = checks.batch_shape(**shapes, **(others or {}))
 
     def _prepare(self, prepare: Any, *parameters: Any) -> None:
         batch_shape = self._batch_shape
@@ -113,18 +115,18 @@ class Elliptical(LocationScale):
         """The conditional law, whose location is known."""
         return self._with(loc, split.residual)
 
-    def _restricted(self, kept: IndexArray, factor: Factored) -> Self:
-        law = self._with(self._loc.take(kept, -1), factor)
+    def _restricted(self, kept: IndexArray) -> Self:
+        law = self._with(self._loc.take(kept, -1), self._factor.marginal(kept))
         law._labels, law._blur = labelling.take(self._labels, kept), self._blur_at(kept)
         return law
 
     def _blur_at(self, components: IndexArray) -> Any:
-        return self._blur[..., components] if np.ndim(self._blur) else self._blur
+        return self._blur if type(self._blur) is float else self._blur[..., components]
 
     def marginal(self, idx: Any) -> Self:
         """The law of the components `idx`, in that order."""
         kept, _ = selection.kept(idx, self._dim, self._labels)
-        return self._restricted(kept, self._factor.marginal(kept))
+        return self._restricted(kept)
 
     def conditional(self, idx: Any, values: ArrayLike) -> Self:
         """The law of the other components, in their order, given that those at `idx` equal `values`.
@@ -133,19 +135,21 @@ class Elliptical(LocationScale):
         """
         observed, free, values = selection.observation(idx, values, self._dim, self._labels)
         values = checks.finite("values", values)
-        shape = checks.batch_shape(values=values.shape[:-1], law=self._batch_shape)
+        shape = values.shape[:-1]
+        if self._batch_shape:
+            shape = checks.batch_shape(values=shape, law=self._batch_shape)
         if not observed.size:
             law = self._with(np.broadcast_to(self._loc, (*shape, self._dim)), self._factor)
             law._labels, law._blur = self._labels, self._blur
             return law
         split, gaps = self._factor.split(observed, free), values - self._loc.take(observed, -1)
-        if split.observed.singular:
-            self._require_possible(self._restricted(observed, split.observed).mahalanobis(values))
+        if self._factor.singular:
+            self._require_possible(self._restricted(observed).mahalanobis(values))
         law = self._conditioned(
             self._loc.take(free, -1) + np.matvec(split.gain, gaps), split, observed, values
         )
         law._labels = labelling.take(self._labels, free)
-        if isinstance(self._factor, Singular):
+        if self._factor.singular and isinstance(self._factor, Singular):
             rounding = self._blur_at(observed) + 4 * EPS * (abs(values) + abs(gaps))
             law._blur = (
                 self._blur_at(free)

@@ -99,15 +99,16 @@ class MultivariateSkewNormal(LocationScale):
     def marginal(self, idx: Any) -> Self:
         """The law of the components `idx`, in that order, which is skew-normal too."""
         kept, dropped = selection.kept(idx, self._dim, self._labels)
+        factor, alpha = self._factor.marginal(kept), self._alpha[..., kept]
         if dropped.size:
-            factor, gain, residual = self._factor.split(kept, dropped)
-            others = self._weights[..., dropped]
+            (gain, residual), others = (
+                self._factor.split(kept, dropped),
+                self._weights[..., dropped],
+            )
             weights = (self._weights[..., kept] + np.vecmat(others, gain)) * np.sqrt(
                 factor.variances
             )
             alpha = weights / self._deviation(others, residual)
-        else:
-            factor, alpha = self._factor.marginal(kept), self._alpha[..., kept]
         return type(self)(self._loc[..., kept], factor, alpha)._labelled(
             labelling.take(self._labels, kept)
         )

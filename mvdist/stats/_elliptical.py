@@ -94,7 +94,7 @@ class _Elliptical(Frozen):
         return self._by_scipy("cdf", x, **options)
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
-        return squeezed(self._law.sample(size, rng=self._bits(random_state)))
+        return squeezed(self._law.sample(size, rng=self._rng(random_state)))
 
     def entropy(self) -> Any:
         return _entropy.elliptical(self._law, getattr(self._law, "df", np.inf))
@@ -129,7 +129,7 @@ class multivariate_normal_frozen(_Elliptical):
         )
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
-        draws = self._law.sample(size, rng=self._bits(random_state))
+        draws = self._law.sample(size, rng=self._rng(random_state))
         return (
             draws if _is_covariance_object(self._options.get("cov")) else squeezed(draws)
         )  # as SciPy does
@@ -195,9 +195,9 @@ class multivariate_normal_gen(Seeded):
         )
 
     def rvs(self, mean: Any = None, cov: Any = 1, size: Any = 1, random_state: Any = None) -> Any:
-        bits = self._bits(random_state)
-        draws = at_once(once.normal, bits, size, float, mean, mean, cov)
-        return self(mean, cov, True).rvs(size, bits) if draws is None else squeezed(draws)
+        rng = self._rng(random_state)
+        draws = at_once(once.normal, rng, size, mean, cov)
+        return self(mean, cov, True).rvs(size, rng) if draws is None else squeezed(draws)
 
     def entropy(self, mean: Any = None, cov: Any = 1) -> Any:
         return self(mean, cov, True).entropy()
@@ -252,9 +252,9 @@ class multivariate_t_gen(Seeded):
     def rvs(
         self, loc: Any = None, shape: Any = 1, df: Any = 1, size: Any = 1, random_state: Any = None
     ) -> Any:
-        bits = self._bits(random_state)
-        draws = at_once(once.student, bits, size, float, loc, loc, shape, df)
-        return self(loc, shape, df, True).rvs(size, bits) if draws is None else squeezed(draws)
+        rng = self._rng(random_state)
+        draws = at_once(once.student, rng, size, loc, shape, df)
+        return self(loc, shape, df, True).rvs(size, rng) if draws is None else squeezed(draws)
 
     def entropy(self, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
         return self(loc, shape, df, True).entropy()

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.stats
 
 from .._core import checks, labelling
-from .._core.driver import source_of
 from .._core.labelling import Labels
 
 SCIPY = dict(vars(scipy.stats))  # before anyone patches ours in
@@ -37,8 +36,8 @@ class Seeded:
     def random_state(self, seed: Any) -> None:
         vars(self)["_state"] = _random_state(seed)
 
-    def _bits(self, seed: Any) -> Any:
-        return source_of((self._state if seed is None else _random_state(seed)) or _global_bits())
+    def _rng(self, seed: Any) -> Any:
+        return (self._state if seed is None else _random_state(seed)) or _global_bits()
 
 
 class Frozen(Seeded):

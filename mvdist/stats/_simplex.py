@@ -1,6 +1,7 @@
 """`stats.dirichlet`, `stats.multinomial` and `stats.dirichlet_multinomial`."""
 
 import contextlib
+import math
 import warnings
 from typing import Any
 
@@ -14,6 +15,10 @@ from ..laws.counts import DirichletMultinomial, Multinomial, sample_of_shape
 from ..laws.dirichlet import Dirichlet
 from . import _entropy
 from ._frozen import SCIPY, Frozen, Seeded, squeezed
+
+
+def _any_infinite(values: Any) -> bool:
+    return bool(np.isinf(values).any()) if values.ndim else math.isinf(values)
 
 
 def _positive(alpha: Array) -> Array:
@@ -35,7 +40,7 @@ class dirichlet_frozen(Frozen):
         if self._labels and len(labelling.of(x, 0) or ()) == dim - 1:
             x = checks.numbers("x", labelling.aligned("x", x, self._labels[:-1], 0))
         x = self._aligned(x, "x", 0)
-        if x.ndim < 3 and len(x := np.array(x, ndmin=1, copy=None)) == dim - 1:
+        if x.shape != (dim,) and x.ndim < 3 and len(x := np.atleast_1d(x)) == dim - 1:
             x = np.concatenate([x, 1 - x.sum(axis=0, keepdims=True, dtype=np.float64)])
         return np.moveaxis(x, 0, -1) if x.ndim > 1 else x
 
@@ -43,7 +48,7 @@ class dirichlet_frozen(Frozen):
         """Components are on the first axis of `x`, and the last one may be left out."""
         points, alpha = self._points(x), _positive(self._law.alpha)
         values = self._law.logpdf(points)
-        if np.count_nonzero(np.isinf(values)):  # SciPy refuses poles, and points off the simplex
+        if _any_infinite(values):  # SciPy refuses poles, and points off the simplex
             checks.require(
                 (points != 0) | (alpha >= 1), "x", "be positive where alpha is below 1", points
             )
@@ -57,7 +62,7 @@ class dirichlet_frozen(Frozen):
         return np.exp(self.logpdf(x))
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
-        return self._law.sample(size, rng=self._bits(random_state))
+        return self._law.sample(size, rng=self._rng(random_state))
 
     def mean(self) -> Any:
         return squeezed(self._law.mean)
@@ -89,7 +94,7 @@ class _Counts(Frozen):
         return np.exp(self.logpmf(x))
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
-        return sample_of_shape(self._law, size, self._bits(random_state))
+        return sample_of_shape(self._law, size, self._rng(random_state))
 
 
 class multinomial_frozen(_Counts):
@@ -113,7 +118,7 @@ class dirichlet_multinomial_frozen(_Counts):
 
     def logpmf(self, x: Any) -> Any:
         values = super().logpmf(x)
-        if np.count_nonzero(np.isinf(values)):
+        if _any_infinite(values):
             checks.counts("x", x)  # SciPy refuses negative and fractional counts
         return values
 
@@ -146,9 +151,9 @@ class dirichlet_gen(_Generic):
         return self(alpha).entropy()
 
     def rvs(self, alpha: Any, size: Any = 1, random_state: Any = None) -> Any:
-        bits = self._bits(random_state)
-        draws = at_once(once.dirichlet, bits, size, float, alpha, alpha)
-        return self(alpha).rvs(size, bits) if draws is None else draws
+        rng = self._rng(random_state)
+        draws = at_once(once.dirichlet, rng, size, alpha)
+        return self(alpha).rvs(size, rng) if draws is None else draws
 
 
 class multinomial_gen(_Generic):
@@ -184,9 +189,9 @@ class multinomial_gen(_Generic):
         return self._or_nan("entropy", n, p)
 
     def rvs(self, n: Any, p: Any, size: Any = None, random_state: Any = None) -> Any:
-        bits = self._bits(random_state)
-        draws = at_once(once.multinomial, bits, size, np.int64, p, n, p)
-        return self(n, p).rvs(size, bits) if draws is None else draws
+        rng = self._rng(random_state)
+        draws = at_once(once.multinomial, rng, size, n, p)
+        return self(n, p).rvs(size, rng) if draws is None else draws
 
 
 class dirichlet_multinomial_gen(_Generic):
@@ -201,4 +206,4 @@ class dirichlet_multinomial_gen(_Generic):
         return self(alpha, n).pmf(x)
 
     def rvs(self, alpha: Any, n: Any, size: Any = None, random_state: Any = None) -> Any:
-        return self(alpha, n).rvs(size, self._bits(random_state))
+        return self(alpha, n).rvs(size, self._rng(random_state))
