@@ -46,10 +46,9 @@ def _normal(dim: int, size: int) -> tuple[Work, Work]:
     return partial(M.mvn_rng, mean, cov, size, RNG), peers.mkl_normal(mean, cov, size)
 
 
-def _normal_numpy(dim: int, size: int | None, built: bool = False) -> tuple[Work, Work]:
+def _normal_numpy(dim: int, size: int) -> tuple[Work, Work]:
     mean, cov = RNG.standard_normal(dim), covariance(dim)
-    law = M.MultivariateNormal(mean, cov)
-    ours = partial(law.sample, size, rng=RNG) if built else partial(M.mvn_rng, mean, cov, size, RNG)
+    ours = partial(M.mvn_rng, mean, cov, size, RNG)
     return ours, partial(RNG.multivariate_normal, mean, cov, size, method="cholesky")
 
 
@@ -95,14 +94,6 @@ def elliptical_draws() -> Iterator[Case]:
             1,
             partial(_normal_stack, dim, members, size),
         )
-    for dim in (2, 10):
-        yield Case(
-            f"normal d={dim}, one draw, built law",
-            "NumPy",
-            3,
-            partial(_normal_numpy, dim, None, True),
-        )
-        yield Case(f"normal d={dim}, one draw", "NumPy", 1, partial(_normal_numpy, dim, None))
 
 
 def _multinomial(n: int, dim: int, size: int) -> tuple[Work, Work]:

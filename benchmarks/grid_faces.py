@@ -1,5 +1,6 @@
 """The grid's cases for the Generator, `stats` and `jit`."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -45,11 +46,10 @@ def generator() -> Iterator[Case]:
             partial(getattr(rng, name), *LAWS[name][1:], **options) for rng in (OURS, RNG)
         )
         for size in (None, 30, 1000, 10**6):
-            target = 1 if size or options else 1 / 2.5
             yield _case(
                 f"Generator.{name} x{size or 1}",
                 "NumPy",
-                target,
+                1,
                 partial(ours, size),
                 partial(theirs, size),
             )
@@ -59,6 +59,28 @@ def generator() -> Iterator[Case]:
             1 / 1.1,
             partial(ours, 10**5),
             partial(_law_draws, name, 10**5),
+        )
+
+
+def _by_a_law(mean: Any, cov: Any, size: int | None) -> Any:
+    return M.MultivariateNormal(mean, cov).sample(size, rng=RNG)
+
+
+def small_normals() -> Iterator[Case]:
+    ways = {
+        "Generator": (OURS.multivariate_normal, 4),
+        "a new law": (_by_a_law, 2.5),
+        "mvn_rng": (partial(M.mvn_rng, rng=RNG), 2.5),
+    }
+    for dim, size, way in itertools.product((2, 10, 30), (None, 50, 500, 2000), ways):
+        (draw, target), arguments = ways[way], (np.zeros(dim), covariance(dim), size)
+        theirs = partial(RNG.multivariate_normal, *arguments, method="cholesky")
+        yield _case(
+            f"normal d={dim} x{size or 1}, by {way}",
+            "NumPy",
+            target,
+            partial(draw, *arguments),
+            theirs,
         )
 
 
@@ -132,4 +154,4 @@ def compiled_face() -> Iterator[Case]:
         yield _case(f"jit Gibbs steps d=10 x{steps}", "by hand", 1, *works)
 
 
-FACE_CASES = [*generator(), *scipy_face(), *compiled_face()]
+FACE_CASES = [*generator(), *small_normals(), *scipy_face(), *compiled_face()]

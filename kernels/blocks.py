@@ -116,29 +116,40 @@ def take_points(points: Points, block: Block) -> Tile:
     return load_points(points, block, take(block, points.values.shape[2]))
 
 
-@subroutine
-def store_rows(tile: Tile, block: Block, out: OutRows, column: int) -> None:
-    """Transpose `tile` into the block's rows of `out`, from the given column on."""
+@inline
+def _store(tile: Tile, block: Block, out: OutRows, column: int, loc: Matrix, shifted: bool) -> None:
     stride = block.step * out.shape[1]
     origin = block.row * out.shape[1] + column
     whole_strips = block.used // LANES if tile.rows > 1 or stride == 1 else 0
     for s in range(whole_strips):
+        at = origin + s * LANES * stride
         if stride == 1:
-            store(out, origin + s * LANES, tile[s])
+            store(out, at, tile[s] + read(loc, 0) if shifted else tile[s])
             continue
         for pair in range((tile.rows + 1) // 2):
             k = min(2 * pair, tile.rows - 2)  # an odd last column overlaps the pair before it
-            store_pair(out, origin + s * LANES * stride + k, stride, tile[k, s], tile[k + 1, s])
+            x, y = tile[k, s], tile[k + 1, s]
+            if shifted:
+                x, y = x + read(loc, k), y + read(loc, k + 1)
+            store_pair(out, at + k, stride, x, y)
     for i in range(whole_strips * LANES, block.used):
         for k in range(tile.rows):
-            write(out, origin + i * stride + k, read(tile, k * tile.strips * LANES + i))
+            value = read(tile, k * tile.strips * LANES + i)
+            write(out, origin + i * stride + k, value + read(loc, k) if shifted else value)
+
+
+@subroutine
+def store_rows(tile: Tile, block: Block, out: OutRows, column: int) -> None:
+    """Transpose `tile` into the block's rows of `out`, from the given column on."""
+    _store(tile, block, out, column, out, False)
 
 
 @generic
 def store_shifted(block: Any, loc: Matrix, x: Tile, out: OutRows) -> None:
     """Store loc + x, for a `Block` or a `Single`."""
-    shift(loc, 1.0, block, x)
-    store_rows(x, block, out, 0)
+    if len(loc) > 1:
+        shift(loc, 1.0, block, x)
+    _store(x, block, out, 0, loc, len(loc) == 1)
 
 
 @implements(store_shifted)

@@ -138,7 +138,7 @@ def test_the_wrong_law_is_refused_before_a_figure_is_made(picture, law, message)
 def test_a_map_is_never_drawn_as_a_lattice():
     counties = libpysal.io.open(libpysal.examples.get_path("sids2.gal")).read()
     for law in (M.ICAR(counties), M.GMRF(np.eye(36) + 1)):
-        with pytest.raises(ValueError, match="no lattice.*geopandas"):
+        with pytest.raises(ValueError, match=r"no lattice.*geopandas"):
             plot.field(law)
 
 

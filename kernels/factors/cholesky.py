@@ -3,7 +3,7 @@
 import math
 
 from ..compiler.arena import Arena, allocate, new_floats, release_gil
-from ..compiler.functions import subroutine
+from ..compiler.functions import kernel, subroutine
 from ..compiler.hints import Stack, Tile, Vector
 from ..compiler.memory import gather, part, read, tile_at, write
 from ..compiler.python import require, tally
@@ -14,7 +14,7 @@ from .products import PANEL, substitute
 # An error at unit diagonal below this is noise; see `mvdist._factors.noise`.
 UNIT_NOISE = 1e-4
 # Rounding can leave a singular matrix with pivots far above an ulp. Below this, eigenvalues decide.
-_DOUBTFUL_PIVOT = 1e-7
+DOUBTFUL_PIVOT = 1e-7
 _SMALL = 16  # up to this dimension, filling vectors takes longer than the arithmetic
 _MOST_WITH_GIL = 1024  # entries, which take a few microseconds
 
@@ -102,27 +102,28 @@ def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
     return least
 
 
-@subroutine
-def log_determinant(lower: Stack, index: int) -> float:
-    """Of L L'. It takes a log only where the product of the diagonal might leave the range."""
-    total, product = 0.0, 1.0
-    for j in range(lower.shape[2]):
-        product *= lower[index, j, j]
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
-    return 2.0 * (total + math.log(product))
+@kernel
+def log_determinants(arena: Arena, lower: Stack) -> Vector:
+    """Of each L L'. It takes a log only where the product of the diagonal might leave the range."""
+    logs = new_floats(arena, (len(lower),))
+    for index in range(len(lower)):
+        total, product = 0.0, 1.0
+        for j in range(lower.shape[2]):
+            entry = lower[index, j, j]
+            if 1e-100 < product * entry < 1e100:
+                product *= entry
+            else:
+                total += math.log(entry)
+        logs[index] = 2.0 * (total + math.log(product))
+    return logs
 
 
 @subroutine
 def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
-    """Lower factors, log-determinants, and whether any matrix is doubtful.
-
-    Such a matrix is nearly singular, or is no covariance. Its log-determinant is NaN, and if the
-    factorisation failed, the last entry of its factor is 0.
-    """
+    """Lower factors, each one's least relative pivot (0 on failure), and whether any is doubtful."""
     count, dim, _ = matrices.shape
     require(0 < dim == matrices.shape[2])
-    lower, log_det = new_floats(arena, matrices.shape), new_floats(arena, (count,))
+    lower, pivots = new_floats(arena, matrices.shape), new_floats(arena, (count,))
     scratch = tile_at(allocate(arena, (dim + PANEL) * LANES), dim + PANEL, 1)
     if matrices.size > _MOST_WITH_GIL:
         release_gil(arena)
@@ -135,8 +136,6 @@ def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
             operations = tally(operations + LANES * (first + _SMALL) * (first + _SMALL))
             if dim > _SMALL and pivot > 0.0:
                 pivot = min(pivot, _factor_strip(matrices, index, first, lower, scratch))
-        if pivot == 0.0:
-            lower[index, dim - 1, dim - 1] = 0.0
-        log_det[index] = log_determinant(lower, index) if pivot >= _DOUBTFUL_PIVOT else math.nan
-        doubtful |= pivot < _DOUBTFUL_PIVOT
-    return lower, log_det, doubtful
+        pivots[index] = pivot
+        doubtful |= pivot < DOUBTFUL_PIVOT
+    return lower, pivots, doubtful

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ..blocks import Block, pick, take, varies
 from ..compiler.arena import Arena, new_floats, new_integers, new_scratch
 from ..compiler.functions import implements, inline, kernel
-from ..compiler.hints import Floats, Indices, Matrix, Stack, Tile, Vector
+from ..compiler.hints import Factor, Floats, Indices, Matrix, Stack, Tile, Vector
 from ..compiler.memory import gather, part, read, reshape, write
 from ..compiler.python import require
 from ..compiler.vectors import as_words, floats, fma, maximum, where
 from ..maths.special import HALF_LOG_2PI
 from ..run import Plan, plain_plan, plan
-from .cholesky import factorise, log_determinant
+from .cholesky import factorise
 from .interface import OFF_SUPPORT, colour, log_peak, measure, rank, squared_length
 from .products import multiply, shared_matrix, solve
 
@@ -24,12 +24,12 @@ _BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more tha
 
 
 class Cholesky(NamedTuple):
-    """S = L L'. Where `cholesky.factorise` was `doubtful` of a matrix, its log-determinant is NaN."""
+    """S = L L'."""
 
     dim: int
     lower: Stack
     which: Indices
-    log_det: Vector
+    pivots: Vector  # see `cholesky.factorise`
     doubtful: bool
 
 
@@ -39,7 +39,7 @@ class Precision(NamedTuple):
     dim: int
     lower: Stack
     which: Indices
-    log_det: Vector
+    pivots: Vector
     doubtful: bool
 
 
@@ -51,20 +51,25 @@ class Root(NamedTuple):
     which: Indices
 
 
-class Subspace(NamedTuple):
-    """The density of a singular law. All but `completed` have one row, or a row for each member."""
+class Normalised(NamedTuple):
+    """A `Cholesky` or `Precision`, with what only a density needs."""
 
     dim: int
-    completed: (
-        Cholesky  # of S plus the projector on its null space, with the pseudo-determinant of S
-    )
-    projectors: Stack  # on the null space at unit diagonal, in the order of `completed`
+    triangles: Factor
+    log_det: Vector  # of each S
+
+
+class Subspace(NamedTuple):
+    """The density of a singular law. Its vectors have one row, or a row for each member."""
+
+    dim: int
+    completed: Factor  # S plus the projector on its null space, with the pseudo-determinant
+    projectors: Stack  # on the null space at unit diagonal
+    which: Indices
     ranks: Vector
     inverse_scales: Matrix  # 0 for a constant component
     slack: Matrix  # how far each component of the mean may be off
-    tolerance: (
-        float  # how far a point may stray, in standard deviations per unit of its own distance
-    )
+    tolerance: float  # how far a point may stray, as a share of its own distance
 
 
 @inline
@@ -77,8 +82,8 @@ def _numbered(arena: Arena, count: int) -> Indices:
 
 @kernel
 def prepare_cholesky(arena: Arena, matrices: Stack) -> Cholesky:
-    lower, log_det, doubtful = factorise(arena, matrices)
-    return Cholesky(lower.shape[2], lower, _numbered(arena, len(lower)), log_det, doubtful)
+    lower, pivots, doubtful = factorise(arena, matrices)
+    return Cholesky(lower.shape[2], lower, _numbered(arena, len(lower)), pivots, doubtful)
 
 
 @kernel
@@ -86,15 +91,15 @@ def prepare_triangle(arena: Arena, given: Stack) -> Cholesky:
     """From a finite lower triangle without a zero on its diagonal. Its columns may have any sign."""
     count, dim, _ = given.shape
     require(0 < dim == given.shape[2])
-    lower, log_det = new_floats(arena, given.shape), new_floats(arena, (count,))
+    lower, pivots = new_floats(arena, given.shape), new_floats(arena, (count,))
     for i in range(count):
         for j in range(dim):
             require(given[i, j, j] != 0.0)
             for k in range(dim):
                 require(abs(given[i, j, k]) < math.inf if k <= j else given[i, j, k] == 0.0)
                 lower[i, j, k] = given[i, j, k] * math.copysign(1.0, given[i, k, k])
-        log_det[i] = log_determinant(lower, i)
-    return Cholesky(dim, lower, _numbered(arena, count), log_det, False)
+        pivots[i] = 1.0
+    return Cholesky(dim, lower, _numbered(arena, count), pivots, False)
 
 
 @kernel
@@ -106,14 +111,13 @@ def prepare_precision(arena: Arena, matrices: Stack) -> Precision:
     for i in range(count):
         for k in range(size):
             write(reversed_matrices, i * size + k, read(matrices, (i + 1) * size - 1 - k))
-    lower, log_det, doubtful = factorise(arena, reversed_matrices)
+    lower, pivots, doubtful = factorise(arena, reversed_matrices)
     for i in range(count):
-        log_det[i] = -log_det[i]
         for k in range(dim // 2):
             for j in range(k, dim - 1 - k):
                 here, there = lower[i, j, k], lower[i, dim - 1 - k, dim - 1 - j]
                 lower[i, j, k], lower[i, dim - 1 - k, dim - 1 - j] = there, here
-    return Precision(dim, lower, _numbered(arena, count), log_det, doubtful)
+    return Precision(dim, lower, _numbered(arena, count), pivots, doubtful)
 
 
 @kernel
@@ -143,6 +147,11 @@ def _plan(factor: Cholesky | Precision | Root, dim: int) -> Plan:
     stacked = len(factor.which) > 1
     cost, values, width, _ = plain_plan(dim * dim * (0.1 if stacked else 0.02), dim)
     return Plan(cost, values, width, stacked and dim >= _BY_MEMBER_FROM)
+
+
+@implements(plan)
+def _plan_normalised(factor: Normalised, dim: int) -> Plan:
+    return plan(factor.triangles, dim)
 
 
 @implements(plan)
@@ -182,6 +191,11 @@ def _measure_precision(factor: Precision, block: Block, x: Tile, q: Tile) -> Non
 
 
 @implements(measure)
+def _measure_normalised(factor: Normalised, block: Block, x: Tile, q: Tile) -> None:
+    measure(factor.triangles, block, x, q)
+
+
+@implements(measure)
 def _measure_subspace(factor: Subspace, block: Block, x: Tile, q: Tile) -> None:
     unit, allowed, excess = take(block, x.rows), take(block, 1), take(block, 1)
     for s in range(x.strips):
@@ -195,7 +209,7 @@ def _measure_subspace(factor: Subspace, block: Block, x: Tile, q: Tile) -> None:
             largest, slack = maximum(abs(unit[k, s]), largest), fma(own_slack, inverse, slack)
             beyond = maximum(where(inverse > 0.0, 0.0, abs(x[k, s]) - own_slack), beyond)
         allowed[s], excess[s] = fma(largest, factor.tolerance, slack), beyond
-    stray = multiply(factor.projectors, factor.completed.which, factor.dim, block, unit)
+    stray = multiply(factor.projectors, factor.which, factor.dim, block, unit)
     measure(factor.completed, block, x, q)
     for s in range(x.strips):
         off = excess[s] > 0.0
@@ -205,11 +219,12 @@ def _measure_subspace(factor: Subspace, block: Block, x: Tile, q: Tile) -> None:
 
 
 @implements(log_peak)
-def _log_peak(factor: Cholesky | Precision, block: Block, strip: int) -> Floats:
-    if varies(factor.which, block):
-        log_det = gather(factor.log_det, as_words(pick(factor.which, block, 0, strip)), 0)
+def _log_peak(factor: Normalised, block: Block, strip: int) -> Floats:
+    which = factor.triangles.which  # type: ignore[attr-defined]
+    if varies(which, block):
+        log_det = gather(factor.log_det, as_words(pick(which, block, 0, strip)), 0)
     else:
-        log_det = floats(factor.log_det[shared_matrix(factor.which, block)])
+        log_det = floats(factor.log_det[shared_matrix(which, block)])
     return fma(log_det, -0.5, -HALF_LOG_2PI * factor.dim)
 
 

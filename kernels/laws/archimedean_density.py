@@ -94,7 +94,7 @@ def _log_polynomial(logs: Vector, log_x: Floats) -> Floats:
     return top + log(total)
 
 
-@subroutine
+@inline
 def _to_minus_logs(u: Tile, s: int) -> tuple[Floats, Floats]:
     """Replace a strip by -log(u), and return the sum and the largest."""
     total = top = floats(0.0)

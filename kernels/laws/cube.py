@@ -70,6 +70,6 @@ def log_tail(folded: Floats) -> Floats:
 def minus_log(folded: Floats) -> Floats:
     """-log(u), or `TINY` if that is larger."""
     small = (folded > 0.0) & (folded < TINY)
-    u = unfold(folded) * where(small, 2.0**64, 1.0)
+    u = where(folded < 0.0, folded + 1.0, folded) * where(small, 2.0**64, 1.0)
     value = where(small, 64 * LN2, 0.0) - log_near(u, where(folded < 0.0, folded, u - 1.0))
     return maximum(where(abs(folded) > 1.0, folded, value), TINY)

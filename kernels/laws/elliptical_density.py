@@ -3,10 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from ..blocks import Block, Points, load_points, pick, shift, take, take_points, varies
+from ..blocks import Block, Points, load_points, pick, shift, take, take_points
 from ..compiler.functions import implements, inline, subroutine
 from ..compiler.hints import Factor, Floats, Matrix, Tile
-from ..compiler.vectors import any_lane, floats, fma, maximum, minimum, sqrt, where
+from ..compiler.vectors import any_lane, as_words, floats, fma, maximum, minimum, sqrt, where
 from ..factors.interface import log_peak, measure, rank
 from ..maths.elementary import LN2, exp, log, log1p, log_any
 from ..maths.special import gamma_remainder, log_normal_cdf
@@ -40,9 +40,10 @@ def _gaps(law: Any, points: Points, block: Block) -> Tile:
 def _squared_distances(law: Any, points: Points, block: Block, gaps: Tile, q: Tile) -> bool:
     """Fill q, with inf off the support or on overflow, and NaN for a NaN. Say whether all are finite."""
     measure(law.factor, block, gaps, q)
-    unusual = False
+    worst = floats(0.0)
     for s in range(q.strips):
-        unusual |= any_lane(~((q[s] >= 0.0) & (q[s] < math.inf)))
+        worst = where(as_words(q[s]) < as_words(math.inf), worst, 1.0)  # a sign bit is large too
+    unusual = any_lane(worst > 0.0)
     if unusual:
         x = load_points(points, block, gaps)
         for s in range(q.strips):
@@ -112,34 +113,21 @@ def _student_density(law: Student, points: Points, block: Block, result: Tile) -
     x, q = _gaps(law, points, block), take(block, 1)
     finite = _squared_distances(law, points, block, x, q)
     logs = q if finite else _log_squared_distances(law, points, block, x, q)
-    offset = power = inverse_df = inverse_spread = dimensions = floats(0.0)
+    peak = offset = power = inverse_df = inverse_spread = dimensions = floats(0.0)
     for s in range(q.strips):
-        if (
-            s == 0
-            or varies(law.df, block)
-            or varies(law.spread, block)
-            or any_lane(rank(law.factor, block, s) != dimensions)
-        ):
-            df, dimensions, spread = (
-                pick(law.df, block, 0, s),
-                rank(law.factor, block, s),
-                pick(law.spread, block, 0, s),
-            )
-            offset = t_correction(df, dimensions) - dimensions * log(spread)
-            power, inverse_df, inverse_spread = -0.5 * (df + dimensions), 1.0 / df, 1.0 / spread
+        if s == 0 or block.member < 0:
+            previous, dimensions = dimensions, rank(law.factor, block, s)
+            if s == 0 or len(law.df) > 1 or len(law.spread) > 1 or any_lane(dimensions != previous):
+                df, spread = pick(law.df, block, 0, s), pick(law.spread, block, 0, s)
+                offset = t_correction(df, dimensions) - dimensions * log(spread)
+                power, inverse_df, inverse_spread = -0.5 * (df + dimensions), 1.0 / df, 1.0 / spread
+            peak = log_peak(law.factor, block, s) + offset
         ratio = q[s] * inverse_spread * inverse_spread * inverse_df
         decay = log1p(ratio)
         if any_lane(~(ratio < math.inf)):
-            decay = where(
-                ratio < math.inf,
-                decay,
-                _far_log1p(law, block, s, log_any(q[s]) if finite else logs[s]),
-            )
-        result[s] = (
-            log_peak(law.factor, block, s)
-            + offset
-            + where(inverse_df > 0.0, power * decay, -0.5 * q[s])
-        )
+            far = _far_log1p(law, block, s, log_any(q[s]) if finite else logs[s])
+            decay = where(ratio < math.inf, decay, far)
+        result[s] = peak + where(inverse_df > 0.0, power * decay, -0.5 * q[s])
 
 
 @implements(log_density)

@@ -2,13 +2,13 @@
 
 import math
 
-from ..blocks import Block, pick
+from ..blocks import Block, pick, varies
 from ..compiler.arena import Arena, new_floats
 from ..compiler.functions import inline, kernel, subroutine
 from ..compiler.hints import Floats, Indices, Matrix, Memory, OutIndices, Vector, Walk
 from ..compiler.memory import read, read_index
 from ..compiler.python import require
-from ..compiler.vectors import as_words, to_floats
+from ..compiler.vectors import as_words, floats, to_floats
 from ..maths.elementary import add_exactly
 
 MAX_TRIALS = 2**53  # beyond it, float64 cannot count
@@ -38,7 +38,9 @@ def most_trials(n: Indices) -> int:
 
 @inline
 def pick_trials(n: Indices, block: Block, strip: int) -> Floats:
-    return to_floats(as_words(pick(n, block, 0, strip)))
+    if varies(n, block):
+        return to_floats(as_words(pick(n, block, 0, strip)))
+    return floats(n[block.member if len(n) > 1 else 0])
 
 
 @subroutine

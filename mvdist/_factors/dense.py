@@ -15,7 +15,8 @@ from ..kernels.compiler.hints import Factor
 from ..kernels.compiler.python import Refused
 from ..kernels.factors import dense as kernels
 from ..kernels.factors import regression
-from ..kernels.factors.dense import Cholesky, Root, Subspace
+from ..kernels.factors.cholesky import DOUBTFUL_PIVOT, log_determinants
+from ..kernels.factors.dense import Cholesky, Normalised, Root, Subspace
 from . import noise
 from .base import Factored, Split
 from .spectrum import EPS, Spectrum, diagonal, triangle
@@ -34,7 +35,7 @@ def as_factor(name: str, value: Any, tol: float = noise.TOL) -> Factored:
     if not record.doubtful:
         return Triangular(name, shape, record, matrices)
     return _from_doubtful(
-        name, noise.removed(name, checks.numbers(name, value), np.isnan(record.log_det), tol)
+        name, noise.removed(name, checks.numbers(name, value), record.pivots < DOUBTFUL_PIVOT, tol)
     )
 
 
@@ -42,11 +43,9 @@ def _from_doubtful(name: str, matrices: Array) -> Factored:
     """For matrices that are positive semi-definite but for errors that are small at unit diagonal."""
     stack = matrices.reshape(-1, *matrices.shape[-2:])
     record = compiled(kernels.prepare_cholesky)(stack)
-    members = np.flatnonzero(np.isnan(record.log_det))
+    members = np.flatnonzero(record.pivots < DOUBTFUL_PIVOT)
     spectrum = Spectrum.of(stack[members])
-    replaced = (spectrum.values[:, 0] == 0) | (record.lower[members, -1, -1] == 0)
-    kept = members[~replaced]
-    record.log_det[kept] = 2 * np.log(diagonal(record.lower[kept])).sum(axis=1)
+    replaced = (spectrum.values[:, 0] == 0) | (record.pivots[members] == 0)
     if not replaced.any():
         return Triangular(name, matrices.shape, record, matrices)
     return Singular(
@@ -79,11 +78,10 @@ def from_precision(name: str, value: ArrayLike) -> "Inverse":
         as_matrix = as_factor(name, value)
         as_matrix.require_definite("")
         record = compiled(kernels.prepare_precision)(as_matrix.covariance)
-        if not diagonal(record.lower).all():
+        if not record.pivots.all():
             raise np.linalg.LinAlgError(
                 f"{name} is singular to rounding, but must be positive definite"
             )
-        record.log_det[:] = -2 * np.log(diagonal(record.lower)).sum(axis=1)
     return Inverse(name, precision.shape, record)
 
 
@@ -138,6 +136,14 @@ class _Dense(Factored):
 
 
 class Triangular(_Dense):
+    _power = 1  # of S that the record factors
+
+    def for_density(self, batch_shape: Shape, slack: Array) -> Factor:
+        log_det = compiled(log_determinants)(self._record.lower)
+        return Normalised(
+            self.dim, self.for_draws(batch_shape), log_det if self._power == 1 else -log_det
+        )
+
     @property
     def _stack_of_roots(self) -> Array:
         return self._record.lower
@@ -156,6 +162,8 @@ class Triangular(_Dense):
 
 class Inverse(Triangular):
     """Draws and densities need no inverse, so it is found only for moments and conditionals."""
+
+    _power = -1
 
     @lazy
     def _stack_of_roots(self) -> Array:
@@ -190,7 +198,7 @@ class Singular(_Dense):
         roots = cholesky.lower
         roots[members] = spectrum.scales[:, :, None] * spectrum.compose(np.sqrt(spectrum.values))
         super().__init__(name, matrices.shape, Root(cholesky.dim, roots, cholesky.which), matrices)
-        self._log_det, self._members, self._spectrum = cholesky.log_det, members, spectrum
+        self._members, self._spectrum = members, spectrum
         self.singular = bool((spectrum.values == 0).any())
         if spectrum.errors.max() > noise.ROUNDING:
             self._matrices = None  # moments then agree with the draws
@@ -213,25 +221,24 @@ class Singular(_Dense):
 
     def for_density(self, batch_shape: Shape, slack: Array) -> Factor:
         members, spectrum = self._members, self._spectrum
-        lower, log_det, projectors = (
-            self._record.roots.copy(),
-            self._log_det.copy(),
-            np.zeros(self._record.roots.shape),
-        )
+        lower, projectors = self._record.roots.copy(), np.zeros(self._record.roots.shape)
         completed = compiled(kernels.prepare_cholesky)(
             spectrum.compose(np.where(spectrum.values > 0, spectrum.values, 1.0))
         )
         lower[members] = (
             np.where(spectrum.scales > 0, spectrum.scales, 1.0)[:, :, None] * completed.lower
         )
+        log_det, which = (
+            compiled(log_determinants)(lower),
+            self._spread_over(self._record, batch_shape).which,
+        )
         log_det[members] = spectrum.log_pseudo_determinants()
         projectors[members] = spectrum.compose((spectrum.values == 0) * 1.0)
         return Subspace(
             self.dim,
-            self._spread_over(
-                Cholesky(self.dim, lower, self._record.which, log_det, False), batch_shape
-            ),
+            Normalised(self.dim, completed._replace(lower=lower, which=which), log_det),
             projectors,
+            which,
             driver.rows_of(self.rank * 1.0, batch_shape, 0),
             driver.rows_of(self._inverse_scales(), batch_shape),
             driver.rows_of(slack, batch_shape),

@@ -127,7 +127,7 @@ def removed(name: str, given: NDArray[Any], doubtful: NDArray[np.bool_], tol: fl
         unit, _ = at_unit_diagonal(stack[members])
         # The kernel's factor of this sum checks the first clause, for asymmetry too.
         lifted = compiled(prepare_cholesky)(unit + UNIT_NOISE * np.eye(unit.shape[-1]))
-        for member in members[lifted.lower[:, -1, -1] == 0].tolist():
+        for member in members[lifted.pivots == 0].tolist():
             index = tuple(map(int, np.unravel_index(member, matrices.shape[:-2])))
             stack[member] = _without_noise(name, index, given[index], tol)
     return matrices

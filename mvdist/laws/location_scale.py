@@ -67,12 +67,8 @@ class LocationScale(Continuous):
     def _density_record(self) -> Record:
         if not self._allow_singular:
             self._factor.require_definite(f" for a density{self._singular_advice}")
-        factor = self._factor_for_density()
-        return (
-            self._sampler
-            if factor is self._sampler.factor
-            else self._sampler._replace(factor=factor)
-        )
+        loc, _, *others = self._sampler
+        return type(self._sampler)(loc, self._factor_for_density(), *others)
 
     @abc.abstractmethod
     def marginal(self, idx: Any) -> Self:
