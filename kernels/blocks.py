@@ -3,6 +3,9 @@
 The output is a table with ``draws * batch`` rows. Row r is draw ``r // batch`` of member
 ``r % batch`` of the batch. A block is as many rows as a tile has lanes. The last block's spare
 lanes compute harmless values, which are never stored.
+
+A law may ask for blocks that are *alone*: of one row, whose components lie along the lanes. Either
+way, component k of a block's lane i is at the flat offset ``k * block.width + i`` of a tile.
 """
 
 from typing import Any, NamedTuple
@@ -11,10 +14,12 @@ from numpy.typing import NDArray
 
 from .compiler.arena import Arena, allocate
 from .compiler.functions import generic, implements, inline, subroutine
-from .compiler.hints import AnyStack, Floats, Indices, Matrix, OutRows, Tile
+from .compiler.hints import AnyStack, Floats, Indices, Matrix, OutRows, Tile, Words
 from .compiler.memory import (
     gather,
     gather_pair,
+    load,
+    part,
     read,
     read_index,
     row_length,
@@ -24,7 +29,8 @@ from .compiler.memory import (
     write,
 )
 from .compiler.types import LANES
-from .compiler.vectors import as_words, floats, fma, lane_numbers, where, words
+from .compiler.vectors import as_words, floats, floor, fma, lane_numbers, where, words
+from .maths.elementary import small_to_floats, small_to_words
 
 PLAIN, INTEGERS, FOLDED = range(3)  # how points are encoded; for the last, see `laws.cube`
 
@@ -34,6 +40,7 @@ class Block(NamedTuple):
     row: int  # of the output, for lane 0
     step: int  # rows from one lane to the next
     used: int  # lanes that hold real rows
+    width: int  # lanes of a tile, or 1 if it is alone
     batch: int
     member: int  # of all lanes, or -1 where they differ
     members: Tile  # then each lane's
@@ -41,10 +48,9 @@ class Block(NamedTuple):
 
 
 class Single(NamedTuple):
-    """One long draw, in place of a block. Its tiles are columns of scalars."""
+    """A block that is alone, for passes that then take columns of scalars as their tiles."""
 
-    block: Block  # whose lanes a pass may lay along the draw
-    row: int
+    block: Block
 
 
 class Points(NamedTuple):
@@ -63,6 +69,24 @@ def take(block: Block, rows: int) -> Tile:
 
 
 @inline
+def take_vectors(block: Block, count: int) -> Tile:
+    """The same, as one row of any length."""
+    return tile_at(allocate(block.arena, count * LANES), 1, count)
+
+
+@inline
+def rows_for(block: Block, components: int) -> int:
+    return components if block.width > 1 else (components + LANES - 1) // LANES
+
+
+@inline
+def components_at(block: Block, offsets: Words) -> tuple[Words, Words]:
+    """The components and the lanes at flat offsets."""
+    components = small_to_words(floor((small_to_floats(offsets) + 0.5) * (1.0 / block.width)))
+    return components, offsets - components * block.width
+
+
+@inline
 def varies(parameter: NDArray[Any], block: Block) -> bool:
     """Whether the lanes of the block take different rows of the parameter."""
     return (block.member < 0) & (len(parameter) > 1)
@@ -76,6 +100,19 @@ def pick(parameter: NDArray[Any], block: Block, column: int, strip: int) -> Floa
     if block.member >= 0:
         return floats(read(parameter, block.member * row_length(parameter) + column))
     return gather(parameter, as_words(block.members[strip]) * row_length(parameter), column)
+
+
+@inline
+def pick_row(parameter: NDArray[Any], block: Block, row: int, strip: int) -> Floats:
+    """`pick` for a row of a tile, also of a block that is alone. Lanes past the last component are 0."""
+    if block.width > 1:
+        return pick(parameter, block, row, strip)
+    length = row_length(parameter)
+    first = (block.member if len(parameter) > 1 else 0) * length + row * LANES
+    if (row + 1) * LANES <= length:
+        return load(parameter, first)
+    inside = lane_numbers() + row * LANES < length
+    return where(inside, gather(parameter, where(inside, lane_numbers(), 0), first), 0.0)
 
 
 @subroutine
@@ -117,9 +154,9 @@ def take_points(points: Points, block: Block) -> Tile:
 
 
 @inline
-def _store(tile: Tile, block: Block, out: OutRows, column: int, loc: Matrix, shifted: bool) -> None:
+def _store(tile: Tile, block: Block, out: OutRows, loc: Matrix, shifted: bool) -> None:
     stride = block.step * out.shape[1]
-    origin = block.row * out.shape[1] + column
+    origin = block.row * out.shape[1]
     whole_strips = block.used // LANES if tile.rows > 1 or stride == 1 else 0
     for s in range(whole_strips):
         at = origin + s * LANES * stride
@@ -139,9 +176,13 @@ def _store(tile: Tile, block: Block, out: OutRows, column: int, loc: Matrix, shi
 
 
 @subroutine
-def store_rows(tile: Tile, block: Block, out: OutRows, column: int) -> None:
-    """Transpose `tile` into the block's rows of `out`, from the given column on."""
-    _store(tile, block, out, column, out, False)
+def store_rows(tile: Tile, block: Block, out: OutRows) -> None:
+    """Put `tile` in the block's rows of `out`."""
+    if block.width > 1:
+        _store(part(tile, 0, out.shape[1]), block, out, out, False)
+        return
+    for k in range(out.shape[1]):
+        write(out, block.row * out.shape[1] + k, read(tile, k))
 
 
 @generic
@@ -149,10 +190,10 @@ def store_shifted(block: Any, loc: Matrix, x: Tile, out: OutRows) -> None:
     """Store loc + x, for a `Block` or a `Single`."""
     if len(loc) > 1:
         shift(loc, 1.0, block, x)
-    _store(x, block, out, 0, loc, len(loc) == 1)
+    _store(x, block, out, loc, len(loc) == 1)
 
 
 @implements(store_shifted)
 def _store_single(single: Single, loc: Matrix, x: Tile, out: OutRows) -> None:
     for k in range(x.rows):
-        write(out, single.row * x.rows + k, read(x, k) + read(loc, k))
+        write(out, single.block.row * x.rows + k, read(x, k) + read(loc, k))

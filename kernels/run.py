@@ -9,11 +9,11 @@ from .compiler.hints import Either, OutRows, OutVector, Record, Tile
 from .compiler.memory import part, reshape, tile_at, write
 from .compiler.python import Source, check_signals, fetch_and_add, require, take_words
 from .compiler.types import LANES
-from .variates.bits import Stream
+from .variates.bits import Stream, group_rows
 
 _CACHED_VALUES = 4096  # 32 KB of scratch stays in any L1 cache
 _MOST_VALUES = 400_000  # 3 MB of scratch a thread, unless a single strip needs more
-_WIDEST_BLOCK = 256  # rows; wider blocks save no more overhead
+_WIDEST_BLOCK = 512  # rows; wider blocks save no more overhead
 _PRODUCT_WIDTH = 32  # rows that share each pass over a factor too large for the cache
 # In nanoseconds. Ctrl-C waits for the end of a piece; and handing the GIL over takes some 100.
 _LONGEST_PIECE, _LONGEST_WITH_GIL = 1e7, 2000.0
@@ -27,17 +27,24 @@ class Plan(NamedTuple):
     values: int  # roughly, that a row keeps in scratch memory
     width: int  # rows that a block should have even if they overflow the L1 cache
     by_member: bool  # whether it is much faster when all lanes share their parameters
+    alone: int  # up to this many rows in a call, each has a block of its own; see `blocks`
 
 
 @inline
 def plain_plan(cost: float, dim: int) -> Plan:
     """For a law that keeps each draw, and the variates behind it."""
-    return Plan(cost, 2 * dim + 6, _PRODUCT_WIDTH, False)
+    return Plan(cost, 2 * dim + 2, max(_PRODUCT_WIDTH, group_rows(dim)), False, 0)
 
 
 @generic
 def plan(law: Record, dim: int) -> Plan:
     return plain_plan(4.0 * dim, dim)
+
+
+@generic
+def equipped(law: Any, arena: Arena, rows: int, dim: int) -> Any:
+    """The record with any tables that so many rows would repay. They must change no draw."""
+    return law
 
 
 @generic
@@ -66,6 +73,14 @@ def _plan_either(law: Either, dim: int) -> Plan:
     return plan(law.first, dim) if law.is_first else plan(law.second, dim)
 
 
+@implements(equipped)
+def _equip_either(law: Either, arena: Arena, rows: int, dim: int) -> Either:
+    first = equipped(law.first, arena, rows if law.is_first else 0, dim)
+    return Either(
+        law.is_first, first, equipped(law.second, arena, 0 if law.is_first else rows, dim)
+    )
+
+
 @implements(fill)
 def _fill_either(law: Either, stream: Stream, block: Block, out: OutRows) -> None:
     if law.is_first:
@@ -82,16 +97,12 @@ class OneByOne(NamedTuple):
 
 @implements(plan)
 def _plan_one_by_one(wrapper: OneByOne, dim: int) -> Plan:
-    return Plan(plan(wrapper.law, dim).cost, _MOST_VALUES, LANES, False)
+    return Plan(plan(wrapper.law, dim).cost, dim, LANES, False, 2**62)
 
 
 @implements(fill)
 def _fill_one_by_one(wrapper: OneByOne, stream: Stream, block: Block, out: OutRows) -> None:
-    start = mark(block.arena)
-    for i in range(block.used):
-        own_stream = Stream(stream.key, stream.offset, stream.number + i, 0, 0)
-        fill(wrapper.law, own_stream, Single(block, block.row + i), out)
-        rewind(block.arena, start)
+    fill(wrapper.law, stream, Single(block), out)
 
 
 class _Draws(NamedTuple):
@@ -104,12 +115,12 @@ class _Draws(NamedTuple):
 def _process(points: Any, law: Record, block: Block, out: OutRows) -> None:
     result = take(block, 1)
     log_density(law, points, block, result)
-    store_rows(result, block, out, 0)
+    store_rows(result, block, out)
 
 
 @implements(_process)
 def _process_draws(draws: _Draws, law: Record, block: Block, out: OutRows) -> None:
-    fill(law, Stream(draws.key, draws.offset, draws.first + block.row, block.step, 0), block, out)
+    fill(law, Stream(draws.key, draws.offset, draws.first + block.row, block.step), block, out)
 
 
 class _Cut(NamedTuple):
@@ -117,36 +128,50 @@ class _Cut(NamedTuple):
     batch: int
     by_member: bool  # whether each block has one member's draws
     blocks: int
-    strips: int  # of a block
+    width: int  # of a whole block
+    lead: int  # rows that the first block lacks, so that the others start where groups of rows do
 
 
 @inline
-def _cut(wishes: Plan, rows: int, batch: int) -> _Cut:
+def _cut(wishes: Plan, first: int, rows: int, batch: int) -> _Cut:
+    if rows <= wishes.alone:
+        return _Cut(rows, batch, True, rows, 1, 0)
     if rows <= LANES:
-        return _Cut(rows, batch, batch == 1, 1, 1)
-    by_member = batch == 1 or (wishes.by_member and rows >= LANES * batch)
+        return _Cut(rows, batch, batch == 1, 1, LANES, 0)
+    width, values = _WIDEST_BLOCK, wishes.values
+    while width > LANES and width * values > (
+        _CACHED_VALUES if width > wishes.width else _MOST_VALUES
+    ):
+        width //= 2
+    if batch == 1:
+        lead = first & (width - 1)
+        return _Cut(rows, 1, True, (lead + rows - 1) // width + 1, width, lead)
+    by_member = wishes.by_member and rows >= LANES * batch
     run = rows // batch if by_member else rows
-    width = max(wishes.width, min(_CACHED_VALUES // wishes.values, _WIDEST_BLOCK))
-    widest = LANES * max(1, min(width, _MOST_VALUES // wishes.values) // LANES)
-    blocks = (run + widest - 1) // widest
-    return _Cut(rows, batch, by_member, blocks * (rows // run), (run - 1) // (blocks * LANES) + 1)
+    return _Cut(rows, batch, by_member, ((run - 1) // width + 1) * (rows // run), width, 0)
 
 
 @inline
 def _locate(arena: Arena, cut: _Cut, index: int) -> Block:
-    width, batch = cut.strips * LANES, cut.batch
-    own = tile_at(allocate(arena, 3 * width), 3, cut.strips)
-    members, spare = part(own, 0, 1), part(own, 1, 2)
-    if cut.by_member:
-        draw, member = index // batch * width, index % batch
-        used = min(width, cut.rows // batch - draw)
-        return Block(arena, draw * batch + member, batch, used, batch, member, members, spare)
-    row = index * width
-    member = row % batch
-    for i in range(width):
-        write(members, i, member)
-        member = member + 1 if member + 1 < batch else 0
-    return Block(arena, row, 1, min(width, cut.rows - row), batch, -1, members, spare)
+    batch, step, member = cut.batch, 1, -1
+    if cut.by_member and batch > 1:
+        draw, member, step = index // batch * cut.width, index % batch, batch
+        row, used = draw * batch + member, min(cut.width, cut.rows // batch - draw)
+    else:
+        row = max(0, index * cut.width - cut.lead)
+        used, member = (
+            min((index + 1) * cut.width - cut.lead, cut.rows) - row,
+            0 if batch == 1 else -1,
+        )
+    strips = (used + LANES - 1) // LANES
+    own = tile_at(allocate(arena, 3 * strips * LANES), 3, strips)
+    if member < 0:
+        following = row % batch
+        for i in range(strips * LANES):
+            write(own, i, following)
+            following = following + 1 if following + 1 < batch else 0
+    width = min(cut.width, strips * LANES)
+    return Block(arena, row, step, used, width, batch, member, part(own, 0, 1), part(own, 1, 2))
 
 
 class Team(NamedTuple):
@@ -158,12 +183,11 @@ class Team(NamedTuple):
 
 @subroutine
 def _run(
-    arena: Arena, job: Record, law: Record, wishes: Plan, out: OutRows, batch: int, team: Team
+    arena: Arena, job: Record, law: Record, cost: float, cut: _Cut, out: OutRows, team: Team
 ) -> None:
-    cost, start = wishes.cost * len(out), mark(arena)
+    start, first = mark(arena), 0
     if cost > _LONGEST_WITH_GIL:
         release_gil(arena)
-    cut, first = _cut(wishes, len(out), batch), 0
     pieces = max(cost / _LONGEST_PIECE, 1 if team.size == 1 else team.size * _PIECES_A_THREAD)
     piece = max(1, int(cut.blocks / pieces))
     while True:
@@ -196,7 +220,9 @@ def draw(
     """Fill `out` with the rows of the stream from `first` on."""
     key, offset = take_words(source)
     if len(out):
-        _run(arena, _Draws(key, offset, first), law, plan(law, out.shape[1]), out, batch, team)
+        (rows, dim), wishes = out.shape, plan(law, out.shape[1])
+        law, cut = equipped(law, arena, rows // team.size, dim), _cut(wishes, first, rows, batch)
+        _run(arena, _Draws(key, offset, first), law, wishes.cost * rows, cut, out, team)
 
 
 @kernel
@@ -205,4 +231,5 @@ def evaluate(
 ) -> None:
     if len(out):
         wishes = plan(law, points.values.shape[2])
-        _run(arena, points, law, wishes, reshape(out, (len(out), 1)), batch, team)
+        cut = _cut(wishes, 0, len(out), batch)
+        _run(arena, points, law, wishes.cost * len(out), cut, reshape(out, (len(out), 1)), team)

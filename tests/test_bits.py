@@ -1,15 +1,19 @@
 import numpy as np
 import pytest
+from scipy import stats
 
+import mvdist as M
+from mvdist.kernels.blocks import Block, store_rows
 from mvdist.kernels.compiler.arena import Arena, allocate
 from mvdist.kernels.compiler.build import compiled
 from mvdist.kernels.compiler.functions import kernel
 from mvdist.kernels.compiler.hints import OutRows
-from mvdist.kernels.compiler.memory import read, store, tile_at, write
+from mvdist.kernels.compiler.memory import part, store, tile_at
 from mvdist.kernels.compiler.types import LANES
 from mvdist.kernels.compiler.vectors import words
-from mvdist.kernels.variates.bits import Stream, fill_words, philox
+from mvdist.kernels.variates.bits import Stream, philox, take_random
 
+import fit
 from support import run_script
 
 
@@ -42,23 +46,55 @@ def test_philox_known_answers(counter, key, answer):
 
 
 @kernel
-def words_of_lane(arena: Arena, number: int, out: OutRows):
-    tile = tile_at(allocate(arena, out.size * 2 * LANES), out.size, 2)
-    fill_words(Stream(77, 1000, 5, 1, 0), 0, tile)
-    for k in range(out.size):
-        write(out, k, read(tile, k * 2 * LANES + number))
+def random_rows(arena: Arena, number: int, width: int, out: OutRows):
+    """The first words of ``len(out)`` rows from `number` on, from a block of that `width`."""
+    strips = (width + LANES - 1) // LANES
+    own = tile_at(allocate(arena, 2 * strips * LANES), 2, strips)
+    block = Block(arena, 0, 1, len(out), width, 1, 0, part(own, 0, 1), own)
+    store_rows(take_random(Stream(77, 1000, number, 1), block, 0, out.shape[1]), block, out)
 
 
-def test_runs_are_numpys_sfc64_from_philox_states():
-    row = 5 + LANES + 3
-    found = np.empty(67, np.uint64)
-    compiled(words_of_lane)(LANES + 3, found)
+def words_of(number, rows, count):
+    out = np.empty((rows, count), np.uint64)
+    compiled(random_rows)(number, 1 if rows == 1 else -(-rows // LANES) * LANES, out)
+    return out
+
+
+def sfc64(row, slot, count):
     reference = np.random.SFC64()
     state = reference.state
-    state["state"]["state"] = np.array(block(row, 1000, 77) + block(row, 1002, 77), np.uint64)
+    start = block(row, 1000 + slot, 77) + block(row, 1001 + slot, 77)
+    state["state"]["state"] = np.array(start, np.uint64)
     reference.state = state
-    assert found[:64].tolist() == reference.random_raw(64).tolist()
-    assert tuple(found[64:].tolist()) == (block(row, 1064, 77) + block(row, 1066, 77))[:3]
+    return reference.random_raw(count).tolist()
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_a_long_row_has_runs_of_numpys_sfc64_from_philox_states(rows):
+    assert words_of(5, rows, 67)[-1].tolist() == sfc64(4 + rows, 0, 64) + sfc64(4 + rows, 64, 3)
+
+
+def test_short_rows_take_turns_in_a_run():
+    assert words_of(256, 256, 3)[5::16].ravel().tolist() == sfc64(261, 0, 48)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 31, 32, 33, 64, 65, 1100])
+def test_a_rows_words_do_not_depend_on_its_block(count):
+    whole = words_of(0, 1100, count)
+    assert len(np.unique(whole)) == whole.size
+    for start, rows in [(0, 1), (511, 1), (3, 2), (500, 37), (17, 1000)]:
+        np.testing.assert_array_equal(words_of(start, rows, count), whole[start : start + rows])
+
+
+@pytest.mark.parametrize("dim", [1, 2, 5])
+def test_draws_that_share_runs_are_independent_at_every_lag(dim):
+    """Correlations of values and of their squares, over more than the widest block."""
+    x = M.mvn_rng(np.zeros(dim), np.eye(dim), 2**20 // dim, rng=dim).ravel()
+    for values in (x, (x * x - 1) / np.sqrt(2)):
+        spectrum = np.fft.rfft(values, 2 * len(x))
+        scores = np.fft.irfft(abs(spectrum) ** 2)[1 : 520 * dim] / np.sqrt(len(x))
+        assert 2 * stats.norm.sf(abs(scores).max()) * len(scores) > fit.PASS
+        assert stats.chi2.sf(scores @ scores, len(scores)) > fit.PASS
 
 
 def test_no_counter_is_used_twice(tmp_path):

@@ -52,7 +52,7 @@ def assert_is_normal(law, mean, cov):
     assert_allclose(law.cov, cov, atol=1e-9)
     assert_allclose(law.var, cov.diagonal(), atol=1e-9)
     x = law.sample(2 * law.dim + 9, rng=1)
-    z = M.mvn_rng(np.zeros(law.dim + 64), np.eye(law.dim + 64), len(x), 1)[:, : law.dim]
+    z = M.mvn_rng(np.zeros(law.dim), np.eye(law.dim), len(x), 1)
     root = np.linalg.lstsq(z, x - mean)[0]
     assert_allclose(root.T @ root, cov, atol=1e-8)
     for size in (1, 3):

@@ -112,9 +112,7 @@ def test_ziggurat_layers_have_equal_areas():
 def resolve_in_place(x: OutVector):
     for i in range(0, len(x), LANES):
         store(
-            x,
-            i,
-            normal.resolve(Stream(1, 2, i, 1, 0), lane_numbers(), words(0), as_words(load(x, i))),
+            x, i, normal.resolve(Stream(1, 2, i, 1), lane_numbers(), words(0), as_words(load(x, i)))
         )
 
 

@@ -145,6 +145,15 @@ def part(e: Emitter, tile: Memory, first: int, rows: int) -> Tile:
     return _tile(e, e.builder.gep(data, [offset]), rows, strips)
 
 
+@intrinsic
+def stretch(e: Emitter, memory: Memory, offset: int, vectors: int) -> Tile:
+    """Vectors from a flat offset on, as a tile of one row."""
+    access = _Access(e, memory)
+    end = e.builder.add(offset, e.builder.mul(vectors, INT64(LANES)))
+    _check(e, end, e.builder.add(access.length, INT64(1)))
+    return _tile(e, e.builder.gep(access.data, [offset]), INT64(1), vectors)
+
+
 @typed_by(lambda *_: COLUMN)
 def column_of(e: Emitter, memory: Memory, offset: int, rows: int) -> Tile:
     """`rows` floats from a flat offset on, as a tile of scalars, so that a pass can serve one draw."""

@@ -145,8 +145,8 @@ def canonical_mean(arena: Arena, factor: Precision, b: Matrix) -> Matrix:
 @implements(plan)
 def _plan(factor: Cholesky | Precision | Root, dim: int) -> Plan:
     stacked = len(factor.which) > 1
-    cost, values, width, _ = plain_plan(dim * dim * (0.1 if stacked else 0.02), dim)
-    return Plan(cost, values, width, stacked and dim >= _BY_MEMBER_FROM)
+    cost, values, width, _, alone = plain_plan(dim * dim * (0.1 if stacked else 0.02), dim)
+    return Plan(cost, values, width, stacked and dim >= _BY_MEMBER_FROM, alone)
 
 
 @implements(plan)

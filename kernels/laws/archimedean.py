@@ -17,7 +17,7 @@ from ..compiler.memory import part
 from ..compiler.vectors import as_words, floats, floor, fma, maximum, minimum
 from ..maths.elementary import exp_moderate, exp_pair, expm1, log, log1p, log_near, sin_pi
 from ..run import fill
-from ..variates.bits import FIRST, Stream, fill_words, uniform
+from ..variates.bits import FIRST, Stream, take_random, uniform
 from ..variates.gamma import gamma_row, log_power_base
 from ..variates.normal import take_normals
 from .cube import HUGE_LOG, inside
@@ -52,13 +52,6 @@ class Frank(NamedTuple):
 
 
 @inline
-def _take_words(stream: Stream, block: Block, rows: int) -> Tile:
-    bits = take(block, rows)
-    fill_words(stream, FIRST, bits)
-    return bits
-
-
-@inline
 def _uniform(bits: Tile, k: int, s: int) -> Floats:
     return uniform(as_words(bits[k, s]))
 
@@ -84,10 +77,10 @@ def log_one_minus_exp(a: Floats) -> Floats:
 
 @implements(fill)
 def _fill_independent(law: Independent, stream: Stream, block: Block, out: OutRows) -> None:
-    u = _take_words(stream, block, out.shape[1])
+    u = take_random(stream, block, FIRST, out.shape[1])
     for i in range(u.size):
         u[i] = uniform(as_words(u[i]))
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)
 
 
 @inline
@@ -99,7 +92,7 @@ def _exponentiate(scale: float, u: Tile) -> None:
 
 @implements(fill)
 def _fill_clayton_pair(law: ClaytonPair, stream: Stream, block: Block, out: OutRows) -> None:
-    theta, u, work = law.theta, _take_words(stream, block, 2), take(block, 1)
+    theta, u, work = law.theta, take_random(stream, block, FIRST, 2), take(block, 1)
     # Short loops let the CPU overlap their iterations.
     for s in range(u.strips):
         u[1, s] = expm1(log(_uniform(u, 1, s)) * (-theta / (1.0 + theta)))
@@ -111,7 +104,7 @@ def _fill_clayton_pair(law: ClaytonPair, stream: Stream, block: Block, out: OutR
     for s in range(u.strips):
         u[1, s] = log1p(u[1, s]) + work[s]
     _exponentiate(-1.0 / theta, part(u, 1, 1))
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)
 
 
 @implements(fill)
@@ -129,7 +122,7 @@ def _fill_clayton(law: Clayton, stream: Stream, block: Block, out: OutRows) -> N
         for k in range(dim):
             u[k, s] = log1p(u[k, s] * scale) + beyond
     _exponentiate(-1.0 / theta, u)
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)
 
 
 @subroutine
@@ -148,7 +141,7 @@ def _stable_logs(theta: float, bits: Tile) -> None:
 @implements(fill)
 def _fill_gumbel(law: Gumbel, stream: Stream, block: Block, out: OutRows) -> None:
     theta, dim = law.theta, out.shape[1]
-    z = _take_words(stream, block, dim + 2)
+    z = take_random(stream, block, FIRST, dim + 2)
     _stable_logs(theta, part(z, 0, 2))
     u = _to_log_uniforms(part(z, 2, dim))
     for k in range(dim):
@@ -157,14 +150,14 @@ def _fill_gumbel(law: Gumbel, stream: Stream, block: Block, out: OutRows) -> Non
     for i in range(u.size):
         u[i] = exp_moderate(u[i])
     _exponentiate(-1.0, u)
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)
 
 
 @implements(fill)
 def _fill_frank_pair(law: FrankPair, stream: Stream, block: Block, out: OutRows) -> None:
     """A negative theta is the positive one with the first component reversed."""
     theta, strength = law.theta, abs(law.theta)
-    u, decay = _take_words(stream, block, 2), expm1(floats(-strength))
+    u, decay = take_random(stream, block, FIRST, 2), expm1(floats(-strength))
     for s in range(u.strips):
         first, w = _uniform(u, 0, s), _uniform(u, 1, s)
         power, beyond = _split_huge(strength * first)
@@ -173,14 +166,14 @@ def _fill_frank_pair(law: FrankPair, stream: Stream, block: Block, out: OutRows)
         ratio = near * fma(w, exp_moderate(strength * (first - 1.0)), 1.0 - w) * inverse
         u[1, s] = inside((beyond - log_near(ratio, w * decay * inverse)) * (1.0 / strength))
         u[0, s] = first if theta > 0.0 else 1.0 - first
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)
 
 
 @implements(fill)
 def _fill_frank(law: Frank, stream: Stream, block: Block, out: OutRows) -> None:
     """The frailty is logarithmic: a geometric with a random chance (Kemp 1981)."""
     theta, dim = law.theta, out.shape[1]
-    z = _take_words(stream, block, dim + 2)
+    z = take_random(stream, block, FIRST, dim + 2)
     decay = expm1(floats(-theta))
     u = _to_log_uniforms(part(z, 2, dim))
     for s in range(u.strips):
@@ -192,4 +185,4 @@ def _fill_frank(law: Frank, stream: Stream, block: Block, out: OutRows) -> None:
             u[k, s] = inside(
                 (beyond - log_near(fma(value, least, -excess), decay * value)) * (1.0 / theta)
             )
-    store_rows(u, block, out, 0)
+    store_rows(u, block, out)

@@ -133,7 +133,7 @@ def dirichlet_terms(arena: Arena, alpha: Matrix) -> DirichletTerms:
 
 @implements(plan)
 def _plan(law: MultinomialTerms | CompoundTerms | DirichletTerms, dim: int) -> Plan:
-    return Plan(2.0 * dim, dim + 4, LANES, False)
+    return Plan(2.0 * dim, dim + 4, LANES, False, 0)
 
 
 @kernel

@@ -1,91 +1,132 @@
 """Dirichlet draws: independent gammas, divided by their sum."""
 
-import math
 from typing import NamedTuple
 
-from ..blocks import Block, pick, store_rows, take
+from ..blocks import Block, pick_row, rows_for, store_rows, take
 from ..compiler.arena import Arena, mark, rewind
-from ..compiler.functions import implements, kernel, subroutine
-from ..compiler.hints import Matrix, OutRows, Tile
-from ..compiler.memory import part
-from ..compiler.vectors import as_words, floats, maximum, minimum, where
+from ..compiler.functions import implements, inline, kernel, subroutine
+from ..compiler.hints import Matrix, OutRows, Tile, Vector
+from ..compiler.memory import load, part, store
+from ..compiler.types import LANES
+from ..compiler.vectors import as_words, floats, minimum, where
 from ..maths.elementary import exp, log
-from ..run import Plan, fill, plain_plan, plan
-from ..variates.bits import POWERS, RUN, Stream, fill_words, uniform
+from ..run import Plan, fill, plan
+from ..variates.bits import FIRST, GAMMA_TEST, POWERS, Stream, group_rows, take_random, uniform
 from ..variates.gamma import to_gammas
-from ..variates.normal import fill_normals
-from .simplex import LARGEST_MASS, LEAST_MASS, survey
+from ..variates.halving import fold, folded, take_padded
+from ..variates.normal import to_normals
+from .simplex import LARGEST_MASS, LEAST_MASS, rows_best_alone, survey
 
-_CHUNK = RUN // 2  # categories at a time: their normals and their words make one run
+_CHUNK = 1024  # categories at a time, in a long draw
 
 
 class Gammas(NamedTuple):
     alpha: Matrix
     any_small: bool  # whether an alpha is below 1
+    all_ones: bool  # and then the gammas are exponentials
+
+
+@inline
+def surveyed_gammas(arena: Arena, alpha: Matrix) -> tuple[Gammas, Vector]:
+    """With sum(alpha)."""
+    sums, least = survey(arena, alpha, LEAST_MASS, LARGEST_MASS)
+    all_ones = least == 1.0
+    for row in range(len(sums)):
+        all_ones &= sums[row] == alpha.shape[1]
+    return Gammas(alpha, least < 1.0, all_ones), sums
 
 
 @kernel
 def prepare_dirichlet(arena: Arena, alpha: Matrix) -> Gammas:
-    return Gammas(alpha, survey(arena, alpha, LEAST_MASS, LARGEST_MASS)[1] < 1.0)
+    return surveyed_gammas(arena, alpha)[0]
 
 
 @implements(plan)
 def _plan(law: Gammas, dim: int) -> Plan:
-    return plain_plan(3.0 * dim, dim if law.any_small else (dim + 3 * min(dim, _CHUNK)) // 2)
+    return Plan(3.0 * dim, 4 * dim, group_rows(dim), False, rows_best_alone(dim))
 
 
 @subroutine
-def _apply_powers(alpha: Matrix, block: Block, bits: Tile, weights: Tile) -> None:
+def _apply_powers(alpha: Matrix, stream: Stream, block: Block, weights: Tile) -> None:
     """Multiply by U^(1/alpha) where alpha < 1, relative to the largest such factor of the draw.
 
     The logs are held in units of 1 / min(1, max alpha), so that one of them is always finite.
     """
+    dim, rows = alpha.shape[1], weights.rows - 1
+    logs, largest, units = (
+        take_random(stream, block, POWERS, dim),
+        take_padded(block, dim),
+        take(block, 1),
+    )
+    for k in range(rows):
+        for s in range(weights.strips):
+            largest[k, s] = pick_row(alpha, block, k, s)
+    fold(largest, dim, block.width, True)
     for s in range(weights.strips):
-        unit = floats(0.0)
-        for k in range(weights.rows):
-            unit = maximum(unit, pick(alpha, block, k, s))
-        unit = minimum(unit, 1.0)
-        top = floats(-math.inf)
-        for k in range(weights.rows):
-            shape = pick(alpha, block, k, s)
-            power = where(shape < 1.0, log(uniform(as_words(bits[k, s]))) * (unit / shape), 0.0)
-            bits[k, s], top = power, maximum(top, power)
-        scale = minimum(1.0 / unit, 1e308)
-        for k in range(weights.rows):
-            weights[k, s] = weights[k, s] * exp((bits[k, s] - top) * scale)
+        units[s] = minimum(folded(largest, block, s), 1.0)
+    for k in range(rows):
+        for s in range(weights.strips):
+            shape = pick_row(alpha, block, k, s)
+            power = log(uniform(as_words(logs[k, s]))) * (units[s] / shape)
+            logs[k, s] = largest[k, s] = where(shape < 1.0, power, 0.0)
+    fold(largest, dim, block.width, True)
+    for s in range(weights.strips):
+        top, scale = folded(largest, block, s), minimum(1.0 / units[s], 1e308)
+        for k in range(rows):
+            weights[k, s] *= exp((logs[k, s] - top) * scale)
 
 
 @subroutine
 def take_weights(law: Gammas, stream: Stream, block: Block) -> Tile:
-    """Dirichlet draws, each up to a positive factor."""
+    """Dirichlet draws, each up to a positive factor, as `take_padded` gives them."""
     dim = law.alpha.shape[1]
-    weights, start = take(block, dim), mark(block.arena)
+    weights, before = take_padded(block, dim), mark(block.arena)
     for first in range(0, dim, _CHUNK):
         count = min(_CHUNK, dim - first)
-        variates, queue = take(block, 2 * count), take(block, count + 1)
-        fill_normals(stream, block, 2 * first, count, variates)
-        normals, bits = part(variates, 0, count), part(variates, count, count)
-        to_gammas(
-            stream, block, law.alpha, first, normals, bits, queue, part(weights, first, count)
-        )
-        rewind(block.arena, start)
+        gammas = part(weights, rows_for(block, first), rows_for(block, count))
+        bits = take_random(stream, block, GAMMA_TEST + first, count)
+        if law.all_ones:
+            for i in range(gammas.size):
+                gammas[i] = -log(uniform(as_words(bits[i])))
+        else:
+            normals = part(take_random(stream, block, FIRST + first, count), 0, gammas.rows)
+            to_gammas(
+                stream,
+                block,
+                law.alpha,
+                first,
+                to_normals(stream, block, first, normals),
+                bits,
+                gammas,
+            )
+        rewind(block.arena, before)
     if law.any_small:
-        bits = take(block, dim)
-        fill_words(stream, POWERS, bits)
-        _apply_powers(law.alpha, block, bits, weights)
-        rewind(block.arena, start)
+        _apply_powers(law.alpha, stream, block, weights)
+        rewind(block.arena, before)
+    store(weights, dim * block.width, floats(0.0))
     return weights
+
+
+@inline
+def _take_sums(weights: Tile, dim: int, block: Block) -> Tile:
+    sums, chunk = take(block, 1), take_padded(block, min(dim, _CHUNK))
+    for first in range(0, dim, _CHUNK):
+        count = min(_CHUNK, dim - first)
+        for i in range(rows_for(block, count) * weights.strips):
+            chunk[i] = load(weights, first * block.width + i * LANES)
+        fold(chunk, count, block.width, False)
+        for s in range(sums.strips):
+            sums[s] = folded(chunk, block, s) + (sums[s] if first else floats(0.0))
+    return sums
 
 
 @implements(fill)
 def _fill(law: Gammas, stream: Stream, block: Block, out: OutRows) -> None:
     weights = take_weights(law, stream, block)
+    sums = _take_sums(weights, out.shape[1], block)
     for s in range(weights.strips):
-        total = floats(0.0)
-        for k in range(weights.rows):
-            total += weights[k, s]
-        inverse = 1.0 / total
-        for k in range(weights.rows):
+        total, inverse = sums[s], 1.0 / sums[s]
+        for k in range(weights.rows - 1):
             # A weight that is the whole sum gives exactly 1, which the reciprocal may miss.
             weights[k, s] = where(weights[k, s] < total, weights[k, s] * inverse, 1.0)
-    store_rows(weights, block, out, 0)
+    store_rows(weights, block, out)

@@ -90,7 +90,7 @@ def prepare_skew_normal(
 def plan_beside(factor: Factor, cost: float) -> Plan:
     """The factor's plan, with the cost of the law's own work for each component."""
     own = plan(factor, factor.dim)
-    return Plan(own.cost + cost * factor.dim, own.values, own.width, own.by_member)
+    return Plan(own.cost + cost * factor.dim, own.values, own.width, own.by_member, own.alone)
 
 
 @implements(plan)

@@ -51,7 +51,7 @@ def _fill_gaussian(law: GaussianCube, stream: Stream, block: Block, out: OutRows
     x = colour(law.factor, block, take_normals(block, stream, normal_count(law.factor), 0))
     for i in range(x.size):
         x[i] = _from_tail(x[i], normal_tail(x[i]))
-    store_rows(x, block, out, 0)
+    store_rows(x, block, out)
 
 
 @subroutine
@@ -77,7 +77,7 @@ def _fill_student(law: StudentCube, stream: Stream, block: Block, out: OutRows) 
     z = take_normals(block, stream, count + 1, 1)
     x = colour(law.factor, block, z)
     _through_t(stream, law.table, gamma_row(stream, block, law.half_df, z, count), x)
-    store_rows(x, block, out, 0)
+    store_rows(x, block, out)
 
 
 @inline

@@ -6,9 +6,10 @@ from ..blocks import Block, pick, varies
 from ..compiler.arena import Arena, new_floats
 from ..compiler.functions import inline, kernel, subroutine
 from ..compiler.hints import Floats, Indices, Matrix, Memory, OutIndices, Vector, Walk
-from ..compiler.memory import read, read_index
+from ..compiler.memory import load, read, read_index
 from ..compiler.python import require
-from ..compiler.vectors import as_words, floats, to_floats
+from ..compiler.types import LANES
+from ..compiler.vectors import as_words, floats, lane, minimum, to_floats
 from ..maths.elementary import add_exactly
 
 MAX_TRIALS = 2**53  # beyond it, float64 cannot count
@@ -17,6 +18,8 @@ LEAST_MASS, LARGEST_MASS = (
     1e300,
 )  # of sum(alpha); room to square, invert and take log-gammas
 WIDEST_MISS = 0.0201  # that of [0.17] * 6. A wider one is more likely a mistake.
+_ALWAYS_ALONE_FROM = 1000  # categories, from which a block of draws would only overflow the cache
+_SUMS = 16  # that a long row is added in, whatever `LANES` is
 _FLOAT32_EPS, _FLOAT16_EPS = 2.0**-23, 2.0**-10
 _BEYOND_FLOAT16 = (1 << 42) - 1  # the bits of a float64 that a float16 lacks
 
@@ -25,6 +28,14 @@ _BEYOND_FLOAT16 = (1 << 42) - 1  # the bits of a float64 that a float16 lacks
 def sum_tolerance(dim: int) -> float:
     """How far a sum may miss 1 unnoticed: float32 rounding, which a later cast to float64 keeps."""
     return _FLOAT32_EPS * (2 + math.sqrt(dim))
+
+
+@inline
+def rows_best_alone(dim: int) -> int:
+    """Up to how many draws of a call are faster one by one, with their categories along the lanes."""
+    return (
+        MAX_TRIALS if dim >= _ALWAYS_ALONE_FROM else 0 if dim < 4 else 1 if dim < 32 else LANES // 2
+    )
 
 
 @subroutine
@@ -47,9 +58,19 @@ def pick_trials(n: Indices, block: Block, strip: int) -> Floats:
 def survey(arena: Arena, weights: Matrix, low: float, high: float) -> tuple[Vector, float]:
     """Each row's sum, which must lie from `low` to `high`; and the least entry, which must be >= 0."""
     sums, least, valid = new_floats(arena, (len(weights),)), math.inf, True
+    dim = weights.shape[1]
     for row in range(len(weights)):
         total = lost = 0.0
-        for k in range(weights.shape[1]):
+        whole = dim // _SUMS * _SUMS if dim >= 4 * _SUMS else 0
+        for first in range(0, min(whole, _SUMS), LANES):
+            totals, losses, lowest = floats(0.0), floats(0.0), floats(least)
+            for k in range(row * dim + first, row * dim + whole, _SUMS):
+                lowest = minimum(lowest, load(weights, k))
+                totals, losses = add_exactly(totals, losses, load(weights, k))
+            for i in range(LANES):
+                least = min(least, lane(lowest, i))
+                total, lost = add_exactly(total, lost + lane(losses, i), lane(totals, i))
+        for k in range(whole, dim):
             least = min(least, weights[row, k])
             total, lost = add_exactly(
                 total, lost, weights[row, k]

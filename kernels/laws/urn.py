@@ -7,19 +7,22 @@ is otherwise a look-up too: Pólya's urn (Blackwell and MacQueen 1973).
 
 from typing import NamedTuple
 
-from ..blocks import Block, take
-from ..compiler.arena import Arena, new_integers, new_scratch
+from ..blocks import Block, rows_for, store_rows, take
+from ..compiler.arena import Arena, mark, new_integers, new_scratch, rewind
 from ..compiler.functions import implements, subroutine
 from ..compiler.hints import Indices, Matrix, OutIndices, OutRows, Tile, Vector
 from ..compiler.memory import gather, part, read_index, reshape, write
 from ..compiler.types import LANES
-from ..compiler.vectors import as_words, floor, lane_numbers, minimum, where
-from ..maths.elementary import to_words
+from ..compiler.vectors import as_words, floor, lane_numbers, minimum, where, words
+from ..maths.elementary import small_to_words
 from ..run import Plan, fill, plan
-from ..variates.bits import FIRST, RUN, SECOND, Stream, fill_words, uniform
+from ..variates.bits import FIRST, RUN, SECOND, Stream, group_rows, take_random, uniform
 
 # Up to this many trials for each binomial that they replace, drawing them one by one is faster.
 _TRIALS_A_BINOMIAL = 4
+_TRIALS_A_LOOK_UP = 2  # where few categories let the binomials come from a table
+_PACKED = 8  # categories whose counts fit a word, a byte each
+_ALONE_CHUNK = 1024  # trials at a time, for a block that is alone
 _LONGEST_HISTORY = 2**15  # Pólya's urn remembers every trial; this many take a few MB
 
 
@@ -37,7 +40,8 @@ def prepare_urn(
 ) -> tuple[bool, Urn]:
     """Whether drawing trial by trial is the faster way, and if so, its record."""
     dim, bits = weights.shape[1], 0
-    faster = len(weights) == 1 and largest_n <= _TRIALS_A_BINOMIAL * (dim - 1)
+    ratio = _TRIALS_A_LOOK_UP if dim <= _PACKED and not repeats else _TRIALS_A_BINOMIAL
+    faster = len(weights) == 1 and largest_n <= ratio * (dim - 1)
     faster &= largest_n <= _LONGEST_HISTORY or not repeats
     while faster and 1 << bits < dim:
         bits += 1
@@ -49,8 +53,10 @@ def prepare_urn(
 
 @implements(plan)
 def _plan(urn: Urn, dim: int) -> Plan:
-    held = min(urn.largest_n, RUN) + (urn.largest_n if urn.total_alpha else 0)
-    return Plan(1.0 + 1.5 * urn.largest_n + 0.5 * dim, held + 3, LANES, False)
+    trials, repeats = urn.largest_n, urn.total_alpha > 0.0
+    held = min(trials, RUN) + (trials if repeats else 0) + min(dim, _PACKED)
+    alone = 0 if repeats or trials <= RUN else LANES // 2
+    return Plan(1.0 + trials + 0.5 * dim, held, group_rows(trials), False, alone)
 
 
 @subroutine
@@ -74,55 +80,78 @@ def _build_table(arena: Arena, weights: Vector, total: float, bits: int, table: 
 
 
 @subroutine
-def _look_up(stream: Stream, first: int, table: Indices, bits: int, categories: Tile) -> None:
-    """Fill `categories` for the trials from `first` on. A word's low bits choose the column."""
-    fill_words(stream, FIRST + first, categories)
-    low = (1 << bits) - 1
+def _take_categories(urn: Urn, stream: Stream, block: Block, first: int, count: int) -> Tile:
+    """For the trials from `first` on. A word's low bits choose the column."""
+    categories = part(take_random(stream, block, FIRST + first, count), 0, rows_for(block, count))
+    low = (1 << urn.bits) - 1
     for i in range(categories.size):
         word = as_words(categories[i])
-        entry = as_words(gather(table, word & low, 0))
+        entry = as_words(gather(urn.table, word & low, 0))
         categories[i] = where((word >> 1 | low) < entry, word, entry) & low
+    return categories
 
 
 @subroutine
-def _repeat_earlier(
-    stream: Stream, first: int, end: int, total: float, coins: Tile, history: Tile
+def _repeat_earlier(total: float, coins: Tile, first: int, fresh: Tile, history: Tile) -> None:
+    for k in range(fresh.rows):
+        trial = first + k
+        for s in range(history.strips):
+            history[trial, s] = fresh[k, s]
+            source = minimum(floor(uniform(as_words(coins[k, s])) * (total + trial)), trial)
+            offsets = small_to_words(source) * (history.strips * LANES) + lane_numbers()
+            history[trial, s] = fresh[k, s] = gather(history, offsets, s * LANES)
+
+
+@subroutine
+def _count(
+    n: Indices, first: int, count: int, categories: Tile, block: Block, out: OutRows
 ) -> None:
-    fill_words(stream, SECOND + first, part(coins, 0, end - first))
-    for s in range(history.strips):
-        lanes = lane_numbers() + s * LANES
-        for trial in range(first, end):
-            source = minimum(
-                floor(uniform(as_words(coins[trial - first, s])) * (total + trial)), trial
-            )
-            history[trial, s] = gather(
-                history, to_words(source) * (history.strips * LANES) + lanes, 0
-            )
-
-
-@subroutine
-def _count(n: Indices, first: int, categories: Tile, block: Block, out: OutRows) -> None:
-    dim, width = out.shape[1], categories.strips * LANES
+    dim = out.shape[1]
     for i in range(block.used):
         row = block.row + i * block.step
         if first == 0:
             for k in range(dim):
                 write(out, row * dim + k, 0)
-        trials = read_index(n, row % len(n) if len(n) > 1 else 0)
-        for trial in range(min(trials - first, categories.rows)):
-            cell = row * dim + read_index(categories, trial * width + i)
+        for trial in range(min(n[row % len(n) if len(n) > 1 else 0] - first, count)):
+            cell = row * dim + read_index(categories, trial * block.width + i)
             write(out, cell, read_index(out, cell) + 1)
+
+
+@subroutine
+def _count_packed(categories: Tile, block: Block, out: OutRows) -> None:
+    """The same for all of a shared n in few categories, with no lane left waiting on memory."""
+    counts = take(block, out.shape[1])
+    for s in range(counts.strips):
+        packed = words(0)
+        for trial in range(categories.rows):
+            packed += words(1) << (as_words(categories[trial, s]) << 3)
+        for k in range(counts.rows):
+            counts[k, s] = packed & 0xFF
+            packed >>= 8
+    store_rows(counts, block, out)
 
 
 @implements(fill)
 def _fill(urn: Urn, stream: Stream, block: Block, out: OutRows) -> None:
-    trials, repeats = urn.largest_n, urn.total_alpha > 0.0
-    run = take(block, min(trials, RUN))
-    history = take(block, trials) if repeats else run
-    for first in range(0, max(1, trials), RUN):
-        count = min(RUN, trials - first)
-        categories = part(history, first if repeats else 0, count)
-        _look_up(stream, first, urn.table, urn.bits, categories)
+    trials, repeats, chunk = (
+        urn.largest_n,
+        urn.total_alpha > 0.0,
+        RUN if block.width > 1 else _ALONE_CHUNK,
+    )
+    history, before = take(block, trials if repeats else 0), mark(block.arena)
+    for first in range(0, max(1, trials), chunk):
+        count = min(chunk, trials - first)
+        categories = _take_categories(urn, stream, block, first, count)
         if repeats:
-            _repeat_earlier(stream, first, first + count, urn.total_alpha, run, history)
-        _count(urn.n, first, categories, block, out)
+            _repeat_earlier(
+                urn.total_alpha,
+                take_random(stream, block, SECOND + first, count),
+                first,
+                categories,
+                history,
+            )
+        if out.shape[1] <= _PACKED and len(urn.n) == 1:
+            _count_packed(categories, block, out)
+        else:
+            _count(urn.n, first, count, categories, block, out)
+        rewind(block.arena, before)

@@ -106,10 +106,22 @@ def exp(x: Floats) -> Floats:
 
 
 @inline
+def small_to_words(x: Floats) -> Words:
+    """Whole floats from 0 to 2^52 as integers."""
+    return as_words(x + _TWO_52) - _TWO_52_BITS
+
+
+@inline
+def small_to_floats(x: Words) -> Floats:
+    """Integers below 2^52 as floats."""
+    return as_floats(x | _TWO_52_BITS) - _TWO_52
+
+
+@inline
 def to_words(x: Floats) -> Words:
     """Whole floats from 0 to 2^53 as integers. AVX2 has no instruction for it."""
     low = minimum(x, _TWO_52)
-    return (as_words(low + _TWO_52) - _TWO_52_BITS) + (as_words(x - low + _TWO_52) - _TWO_52_BITS)
+    return small_to_words(low) + small_to_words(x - low)
 
 
 @inline

@@ -4,67 +4,66 @@ Small means use inversion, and the rest BTRS (Hörmann 1993, "The generation of 
 variates"). Every lane makes one attempt; the failures are packed together and try again.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..blocks import Block, take
-from ..compiler.arena import mark, rewind
+from ..blocks import Block, components_at, take_vectors
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import Floats, Mask, Tile
-from ..compiler.memory import gather, part, read, read_index, scatter, write
+from ..compiler.memory import gather, read, read_index, stretch, write
 from ..compiler.types import LANES
-from ..compiler.vectors import (
-    any_lane,
-    as_floats,
-    as_words,
-    floats,
-    floor,
-    fma,
-    minimum,
-    sqrt,
-    where,
-    words,
-)
-from ..maths.elementary import SIGN_BIT, exp_moderate, log, log1p
+from ..compiler.vectors import any_lane, as_words, floats, floor, fma, minimum, sqrt, where, words
+from ..maths.elementary import SIGN_BIT, exp_moderate, log, log1p, small_to_floats
 from ..maths.special import gamma_remainder
 from .bits import ATTEMPT, BINOMIAL_RETRY, Stream, uniform, words_at
 from .queues import enqueue, entries
 
 # BTRS is valid from a mean of 10. Inversion costs more with the mean, and is faster up to this one.
 INVERSION_BELOW = 20.0
-# Under that mean, a count past these 96 steps has probability below 1e-30. Only rounding in the running
-# sum can lead to it, and then the lane tries again.
-_RECIPROCALS = 1 / np.arange(1, 97)
-SMALL_N = 2 * INVERSION_BELOW
+# Rows whose n are all this small use inversion alone. The larger limit is for those that can look it up.
+SMALL_N, TABLE_N = 39, 127
+# Under these limits, no count has more steps, or those beyond have probability below 1e-30. Only
+# rounding in the running sum can lead past them, and then the lane tries again.
+_RECIPROCALS = 1 / np.arange(1, TABLE_N + 2)
 FAILED = -1.0
 
 
 @inline
 def _small_power(base: Floats, exponent: Floats) -> Floats:
-    """For whole exponents below 64, by squaring. It is three times as fast as exp and log."""
+    """For whole exponents up to `TABLE_N`, by squaring. It is three times as fast as exp and log."""
     bits, result = as_words(exponent + 2.0**52), floats(1.0)
-    for bit in range(6):
+    for bit in range(7):
         result = where((bits << (63 - bit)) >= SIGN_BIT, result * base, result)
         base *= base
     return result
 
 
 @inline
+def first_mass(n: Floats, p: Floats, small_n: bool) -> Floats:
+    return _small_power(1.0 - p, n) if small_n else exp_moderate(n * log1p(-p))
+
+
+@inline
+def next_mass(mass: Floats, n: Floats, odds: Floats, k: int) -> Floats:
+    """The probability of k + 1, from that of k."""
+    return mass * fma(fma(n, odds, odds), read(_RECIPROCALS, k), -odds)
+
+
+@inline
 def _invert(n: Floats, p: Floats, u: Floats, small_n: bool) -> Floats:
-    """Add the probabilities of 0, 1, 2, ... until they pass u. Needs n p < 700."""
-    odds = p / (1.0 - p)
-    growth = fma(n, odds, odds)
-    mass = _small_power(1.0 - p, n) if small_n else exp_moderate(n * log1p(-p))
-    rest = mass - u
-    count = words(0)
+    """Add the probabilities of 0, 1, 2, ... until they reach u. Needs n p < 700."""
+    odds, count = p / (1.0 - p), words(0)
+    total = mass = first_mass(n, p, small_n)
     for group in range(len(_RECIPROCALS) // 4):
         for step in range(4):
-            count += as_words(rest) >> 63
-            mass *= fma(growth, read(_RECIPROCALS, 4 * group + step), -odds)
-            rest += mass
-        if not any_lane(rest < 0.0):
+            count += where(total < u, words(1), 0)
+            mass = next_mass(mass, n, odds, 4 * group + step)
+            total += mass
+        if not any_lane(total < u):
             break
-    k = as_floats(count | as_words(2.0**52)) - 2.0**52
-    return where((rest < 0.0) | (k > n), FAILED, k)
+    k = small_to_floats(count)
+    return where((total < u) | (k > n), FAILED, k)
 
 
 @inline
@@ -144,73 +143,69 @@ def _btrs(n: Floats, p: Floats, u: Floats, v: Floats) -> Floats:
     return where(inside & (height <= bound), mode + offset, FAILED)
 
 
+class Trials(NamedTuple):
+    """Rows of vectors, with what each binomial needs. Its p is the size of its chance."""
+
+    n: Tile
+    chances: Tile
+    first_words: Tile
+    second_words: Tile  # unused if `small_n`
+    small_n: bool
+
+
 @subroutine
-def _attempt(
-    trials: Tile, chances: Tile, bits: Tile, strips: int, thorough: bool, counts: Tile
-) -> None:
+def attempt(trials: Trials, thorough: bool, counts: Tile) -> None:
     """Fill `counts`, with `FAILED` for a rejection or, unless `thorough`, outside BTRS's squeeze."""
-    small_n = bits.rows == 1
-    for s in range(strips):
-        n, p, u = trials[s], abs(chances[s]), uniform(as_words(bits[s]))
-        count = floats(0.0)
+    for s in range(counts.size):
+        n, p, u = trials.n[s], abs(trials.chances[s]), uniform(as_words(trials.first_words[s]))
+        count, inverted = floats(0.0), (n * p < INVERSION_BELOW) | trials.small_n
         # P(0) >= 1 - n p. The margin covers rounding, so skipping never changes a result.
-        if any_lane((n * p < INVERSION_BELOW) & (u > (1.0 - 1e-13) - n * p)):
-            count = _invert(where(n * p < INVERSION_BELOW, n, 0.0), p, u, small_n)
-        if not small_n and any_lane(n * p >= INVERSION_BELOW):
-            v = uniform(as_words(bits[1, s]))
+        if any_lane(inverted & (u > (1.0 - 1e-13) - n * p)):
+            count = _invert(where(inverted, n, 0.0), p, u, trials.small_n)
+        if any_lane(~inverted):
+            v = uniform(as_words(trials.second_words[s]))
             if thorough:
-                large = _btrs(
-                    where(n * p < INVERSION_BELOW, 1e6, n),
-                    where(n * p < INVERSION_BELOW, 0.5, p),
-                    u,
-                    v,
-                )
+                large = _btrs(where(inverted, 1e6, n), where(inverted, 0.5, p), u, v)
             else:
                 large = where(surely_accepts(n, p, u, v), hat(n, p)[3] + propose(n, p, u), FAILED)
-            count = where(n * p < INVERSION_BELOW, count, large)
+            count = where(inverted, count, large)
         counts[s] = count
 
 
 @subroutine
-def fill_binomials(
-    stream: Stream, block: Block, index: int, trials: Tile, chances: Tile, bits: Tile, counts: Tile
-) -> None:
-    """Fill one row of counts, for p = |chances|. `index` names this row's retries in the stream.
-
-    `bits` has two rows of words, or one if every n is below `SMALL_N`.
-    """
-    _attempt(trials, chances, bits, counts.strips, False, counts)
-    queue, length, start = block.spare, 0, mark(block.arena)
-    for s in range(counts.strips):
+def retry(stream: Stream, block: Block, start: int, trials: Trials, counts: Tile) -> None:
+    """Replace each `FAILED` count. `start` is their flat offset among all of the block's binomials."""
+    queue, length = take_vectors(block, counts.size + 1), 0
+    for s in range(counts.size):
         length = enqueue(queue, length, counts[s] < 0.0, s * LANES)
-    if not length:
-        return
-    n, p, result, fresh = take(block, 1), take(block, 1), take(block, 1), take(block, 2)
-    attempt = 0  # the first one is the thorough test of the same words
+    rows = (length + LANES - 1) // LANES
+    n, p, results = take_vectors(block, rows), take_vectors(block, rows), take_vectors(block, rows)
+    u, v = take_vectors(block, rows), take_vectors(block, rows)
+    attempts = 0  # the first one is the thorough test of the same words
     while length:
-        strips = (length + LANES - 1) // LANES
-        for s in range(strips):
-            lanes = entries(queue, length, s * LANES)
-            n[s], p[s] = gather(trials, lanes, 0), gather(chances, lanes, 0)
-            if attempt:
-                fresh[0, s], fresh[1, s] = words_at(
-                    stream, lanes, words(BINOMIAL_RETRY + index + attempt)
-                )
+        rows = (length + LANES - 1) // LANES
+        for s in range(rows):
+            offsets = entries(queue, length, s * LANES)
+            n[s], p[s] = gather(trials.n, offsets, 0), gather(trials.chances, offsets, 0)
+            if attempts:
+                components, lanes = components_at(block, offsets + start)
+                u[s], v[s] = words_at(stream, lanes, components + (BINOMIAL_RETRY + attempts))
             else:
-                for row in range(bits.rows):
-                    fresh[row, s] = gather(part(bits, row, 1), lanes, 0)
-        _attempt(n, p, part(fresh, 0, bits.rows), strips, True, result)
-        for s in range(strips):
-            scatter(counts, entries(queue, length, s * LANES), result[s])
-        length = _keep_failures(queue, length, result)
-        attempt += ATTEMPT
-    rewind(block.arena, start)
+                u[s], v[s] = (
+                    gather(trials.first_words, offsets, 0),
+                    gather(trials.second_words, offsets, 0),
+                )
+        attempt(Trials(n, p, u, v, trials.small_n), True, stretch(results, 0, rows))
+        length = _keep_failures(queue, length, results, counts)
+        attempts += ATTEMPT
 
 
 @inline
-def _keep_failures(queue: Tile, length: int, result: Tile) -> int:
+def _keep_failures(queue: Tile, length: int, results: Tile, counts: Tile) -> int:
     kept = 0
     for i in range(length):
-        write(queue, kept, read_index(queue, i))
-        kept += read(result, i) < 0.0
+        offset = read_index(queue, i)
+        write(counts, offset, read(results, i))
+        write(queue, kept, offset)
+        kept += read(results, i) < 0.0
     return kept

@@ -6,24 +6,36 @@ slot, offset by the other half of the seed. A slot names one use of random bits 
 
     attempt (25 bits) | purpose (3 bits) | index (36 bits)
 
-A row that needs more than four words takes them in runs of 64. Each run comes from an SFC64
-generator (Doty-Humphrey's, as in NumPy) whose whole 256-bit state is two Philox blocks.
+Philox is slow, so it mostly seeds *runs* of up to 64 words. Each comes from an SFC64 generator
+(Doty-Humphrey's, as in NumPy) whose whole 256-bit state is two Philox blocks.
+
+- A row that needs more than 32 words for a purpose has runs of its own.
+- Shorter rows share: a run serves every 16th row of an aligned group, one row after another. So a
+  row's words cost at most one run wherever a call starts, and do not depend on `LANES`.
+- In a batch, whose blocks may skip rows, none share, and up to four words come straight from Philox.
 """
 
 from typing import NamedTuple
 
+from ..blocks import Block, rows_for, take
+from ..compiler.arena import allocate
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import Floats, Tile, Words
+from ..compiler.memory import load, part, read, store_pair, tile_at, write
 from ..compiler.types import LANES
-from ..compiler.vectors import as_floats, as_words, lane_numbers
+from ..compiler.vectors import as_floats, lane_numbers, words
 from ..maths.elementary import ONE_BITS
 
-# Purposes. A law with two stages, such as gammas and then binomials, uses FIRST and SECOND.
-# POWERS is for the factor U^(1/a) of a gamma with a small shape.
-FIRST, SECOND, POWERS, NORMAL_RETRY, GAMMA_RETRY, BINOMIAL_RETRY = (i << 36 for i in range(6))
+# Purposes. FIRST is for normals or uniforms, and the next two for what a further stage needs.
+# GAMMA_TEST decides on a gamma, and POWERS is for the factor U^(1/a) of one with a small shape.
+FIRST, SECOND, THIRD, GAMMA_TEST, POWERS, NORMAL_RETRY, GAMMA_RETRY, BINOMIAL_RETRY = (
+    i << 36 for i in range(8)
+)
 ATTEMPT = 1 << 39
 RUN = 64  # long enough to hide two Philox blocks, short enough to stay in the L1 cache
-LEAST_RUN = 5  # fewer words come straight from Philox
+_SHARING_LANES = 16  # the widest vector
+_MOST_SHARERS = 32  # of a run, so that a group of rows is a block that fits the L1 cache
+_INDEX = (1 << 36) - 1
 _LOW = 0xFFFFFFFF
 
 
@@ -32,7 +44,6 @@ class Stream(NamedTuple):
     offset: int
     number: int  # of the row in lane 0
     step: int  # from one lane's row number to the next
-    slot_step: int  # likewise for slots, where the lanes are the runs of one long row
 
 
 @inline
@@ -60,47 +71,121 @@ def philox(low: Words, high: Words, key: int) -> tuple[Words, Words]:
 
 @subroutine
 def words_at(stream: Stream, lanes: Words, slots: Words) -> tuple[Words, Words]:
-    """Two words for each of the given lanes of the block, as retries need."""
-    slots += lanes * stream.slot_step + stream.offset
-    return philox(lanes * stream.step + stream.number, slots, stream.key)
+    """Two words for each of the given lanes of the block."""
+    return philox(lanes * stream.step + stream.number, slots + stream.offset, stream.key)
+
+
+State = tuple[Words, Words, Words, Words]
+
+
+@inline
+def _seeded(stream: Stream, lanes: Words, slots: Words) -> State:
+    a, b = words_at(stream, lanes, slots)
+    c, counter = words_at(stream, lanes, slots + 1)
+    return a, b, c, counter
+
+
+@inline
+def _advance(state: State) -> tuple[Words, State]:
+    """SFC64's next word, and its next state."""
+    a, b, c, counter = state
+    word = a + b + counter
+    return word, (b ^ (b >> 11), c + (c << 3), ((c << 24) | (c >> 40)) + word, counter + 1)
 
 
 @subroutine
-def _fill_pair(stream: Stream, slot: int, tile: Tile, row: int) -> None:
-    numbers = lane_numbers() * stream.step + stream.number
-    slots = lane_numbers() * stream.slot_step + (slot + stream.offset)
-    second_row = min(row + 1, tile.rows - 1)
+def _fill_run(stream: Stream, lanes: Words, slots: Words, tile: Tile, strip: int) -> None:
+    state = _seeded(stream, lanes, slots)
+    for k in range(tile.rows):
+        tile[k, strip], state = _advance(state)
+
+
+@inline
+def group_rows(count: int) -> int:
+    """The rows that share runs, if each takes `count` words. Blocks are best a multiple of this."""
+    sharers = 1
+    while 2 * sharers * count <= RUN and sharers < _MOST_SHARERS:
+        sharers *= 2
+    return sharers * _SHARING_LANES
+
+
+@subroutine
+def _fill_shared(stream: Stream, slot: int, lead: int, tile: Tile) -> None:
+    """For the rows from `lead` before the block's first, where a vector's worth of rows starts."""
+    group, end = group_rows(tile.rows), tile.strips * LANES
+    for start in range(-((stream.number - lead) & (group - 1)), end, group):
+        for first in range(start, min(start + _SHARING_LANES, end), LANES):
+            state = _seeded(stream, lane_numbers() + (first - lead), words(slot))
+            for at in range(first, min(start + group, end), _SHARING_LANES):
+                if at < 0:
+                    for _ in range(tile.rows):
+                        state = _advance(state)[1]
+                else:
+                    for k in range(tile.rows):
+                        tile[k, at // LANES], state = _advance(state)
+
+
+@subroutine
+def _fill_across(stream: Stream, block: Block, slot: int, tile: Tile) -> None:
+    """Each lane has a row. A purpose that needs more than a run must start with a whole one."""
+    short, lead = slot & _INDEX == 0 and 2 * tile.rows <= RUN, stream.number & (LANES - 1)
+    if short and block.batch == 1:
+        wider = (
+            tile_at(
+                allocate(block.arena, (tile.size + tile.rows) * LANES), tile.rows, tile.strips + 1
+            )
+            if lead
+            else tile
+        )
+        _fill_shared(stream, slot, lead, wider)
+        if lead:
+            for i in range(tile.size):
+                tile[i] = load(wider, (i + i // tile.strips) * LANES + lead)
+        return
     for s in range(tile.strips):
-        first, second = philox(numbers, slots, stream.key)
-        tile[second_row, s] = second
-        tile[row, s] = first
-        numbers += LANES * stream.step
-        slots += LANES * stream.slot_step
+        lanes = lane_numbers() + s * LANES
+        if short and tile.rows <= 4:
+            for k in range(0, tile.rows, 2):
+                tile[min(k + 1, tile.rows - 1), s], tile[k, s] = words_at(
+                    stream, lanes, words(slot + k)
+                )
+            continue
+        for first in range(0, tile.rows, RUN):
+            _fill_run(
+                stream,
+                lanes,
+                words(slot + first),
+                part(tile, first, min(RUN, tile.rows - first)),
+                s,
+            )
 
 
 @subroutine
-def expand(tile: Tile, first: int, end: int) -> None:
-    """Replace rows `first` to `end` by the output of the SFC64 states in the first four."""
-    for s in range(tile.strips):
-        a, b = as_words(tile[first, s]), as_words(tile[first + 1, s])
-        c, counter = as_words(tile[first + 2, s]), as_words(tile[first + 3, s])
-        for k in range(first, end):
-            word = a + b + counter
-            a, b, c = b ^ (b >> 11), c + (c << 3), ((c << 24) | (c >> 40)) + word
-            counter += 1
-            tile[k, s] = word
+def _fill_along(stream: Stream, block: Block, slot: int, count: int, tile: Tile) -> None:
+    """The same words for a block that is alone. A long row's runs are made side by side."""
+    runs = take(block, min(count, RUN))
+    if count <= RUN:
+        _fill_across(stream, block, slot, runs)
+        for k in range(count):
+            write(tile, k, read(runs, k * LANES))
+        return
+    for first in range(0, count, RUN * LANES):
+        _fill_run(stream, words(0), lane_numbers() * RUN + (slot + first), runs, 0)
+        for k in range(0, RUN, 2):
+            store_pair(tile, first + k, RUN, runs[k], runs[k + 1])
 
 
 @subroutine
-def fill_words(stream: Stream, slot: int, tile: Tile) -> None:
-    """Fill `tile` with random words. It uses up the slots from `slot` to ``slot + tile.rows``."""
-    for run in range((tile.rows + RUN - 1) // RUN):
-        first = run * RUN
-        rows = min(RUN, tile.rows - first)
-        for pair in range(1 + (rows > 2)):
-            _fill_pair(stream, slot + first + 2 * pair, tile, first + 2 * pair)
-        if rows >= LEAST_RUN:
-            expand(tile, first, first + rows)
+def take_random(stream: Stream, block: Block, slot: int, count: int) -> Tile:
+    """`count` random words for each row. They use up the slots from `slot` to ``slot + count``."""
+    if block.width > 1:
+        tile = take(block, count)
+        _fill_across(stream, block, slot, tile)
+        return tile
+    # There is room for a whole last group of runs, or for a vector that starts at the last word.
+    tile = take(block, rows_for(block, count) + (RUN if count > RUN else 1))
+    _fill_along(stream, block, slot, count, tile)
+    return tile
 
 
 @inline

@@ -4,9 +4,9 @@ Their method needs a shape of 1 or more. For a smaller shape a, these passes dra
 and the caller multiplies it by U^(1/a), in logs, since that factor underflows easily.
 """
 
-from ..blocks import Block, pick, take, varies
+from ..blocks import Block, components_at, pick_row, rows_for, take, take_vectors, varies
 from ..compiler.functions import inline, subroutine
-from ..compiler.hints import Floats, Mask, Matrix, Tile, Vector
+from ..compiler.hints import Floats, Mask, Matrix, Tile, Vector, Words
 from ..compiler.memory import gather, part, scatter
 from ..compiler.types import LANES
 from ..compiler.vectors import (
@@ -23,7 +23,7 @@ from ..compiler.vectors import (
 from ..maths.elementary import log, log1p
 from ..maths.special import normal_quantile
 from .bits import ATTEMPT, GAMMA_RETRY, POWERS, Stream, uniform, words_at
-from .queues import ROW_SHIFT, enqueue, places
+from .queues import enqueue, entries
 
 
 @inline
@@ -58,55 +58,54 @@ def to_gammas(
     first: int,
     normals: Tile,
     bits: Tile,
-    queue: Tile,
     gammas: Tile,
 ) -> None:
-    """Fill row k of `gammas`, for the shape in column ``first + k``, from normals and words."""
-    varying, length = varies(shapes, block), 0
-    d = c = floats(0.0)
+    """Fill `gammas`, for the components from `first` on, from normals and words."""
+    varying, first_row, length = varies(shapes, block), rows_for(block, first), 0
+    queue, d, c = take_vectors(block, gammas.size + 1), floats(0.0), floats(0.0)
     for k in range(gammas.rows):
         for s in range(gammas.strips):
             if varying or s == 0:
-                shape = pick(shapes, block, first + k, s)
+                shape = pick_row(shapes, block, first_row + k, s)
                 d = shape + where(shape < 1.0, 2 / 3, -1 / 3)
                 c = (1 / 3) / sqrt(d)
             x = normals[k, s]
             done = surely_accepts(x, c * x, uniform(as_words(bits[k, s])))
             gammas[k, s] = where(done, _proposal(d, c * x), d)
-            length = enqueue(queue, length, ~done, (k << ROW_SHIFT) + s * LANES)
-    _settle(stream, first, normals, bits, queue, length, gammas)
+            length = enqueue(queue, length, ~done, (k * gammas.strips + s) * LANES)
+    for start in range(0, length, LANES):
+        offsets = entries(queue, length, start)
+        components, lanes = components_at(block, offsets)
+        x, word = gather(normals, offsets, 0), as_words(gather(bits, offsets, 0))
+        slots = components + (GAMMA_RETRY + first)
+        scatter(
+            gammas,
+            offsets,
+            _settled(stream, lanes, slots, gather(gammas, offsets, 0), x, uniform(word)),
+        )
 
 
-@subroutine
-def _settle(
-    stream: Stream, first: int, normals: Tile, bits: Tile, queue: Tile, length: int, gammas: Tile
-) -> None:
-    """Test the queued proposals exactly, and redraw until each passes. `gammas` holds their d."""
-    for vector in range((length + LANES - 1) // LANES):
-        row, lanes, offsets = places(queue, length, vector * LANES, gammas)
-        d = gather(gammas, offsets, 0)
-        c = (1 / 3) / sqrt(d)
-        t, u = c * gather(normals, offsets, 0), uniform(as_words(gather(bits, offsets, 0)))
-        slots = row + (GAMMA_RETRY + first)
-        while True:
-            rejected = ~accepts(d, t, u)
-            if not any_lane(rejected):
-                break
-            # Inversion gives a normal without a rejection loop of its own inside this one.
-            normal_word, uniform_word = words_at(stream, lanes, slots)
-            t = where(rejected, c * normal_quantile(uniform(normal_word)), t)
-            u = where(rejected, uniform(uniform_word), u)
-            slots += ATTEMPT
-        scatter(gammas, offsets, _proposal(d, t))
+@inline
+def _settled(stream: Stream, lanes: Words, slots: Words, d: Floats, x: Floats, u: Floats) -> Floats:
+    """Test proposals exactly, and redraw until each passes."""
+    c = (1 / 3) / sqrt(d)
+    t = c * x
+    while True:
+        rejected = ~accepts(d, t, u)
+        if not any_lane(rejected):
+            return _proposal(d, t)
+        # Inversion gives a normal without a rejection loop of its own inside this one.
+        normal_word, uniform_word = words_at(stream, lanes, slots)
+        t = where(rejected, c * normal_quantile(uniform(normal_word)), t)
+        u = where(rejected, uniform(uniform_word), u)
+        slots += ATTEMPT
 
 
 @inline
 def gamma_row(stream: Stream, block: Block, shape: Vector, z: Tile, first: int) -> Tile:
     """A gamma for each draw, from the normal in row `first` of z and the word after it."""
     gammas = take(block, 1)
-    to_gammas(
-        stream, block, shape, 0, part(z, first, 1), part(z, first + 1, 1), block.spare, gammas
-    )
+    to_gammas(stream, block, shape, 0, part(z, first, 1), part(z, first + 1, 1), gammas)
     return gammas
 
 

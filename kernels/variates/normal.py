@@ -10,24 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks import Block, Single, take
+from ..blocks import Block, Single, components_at, rows_for
 from ..compiler.functions import generic, implements, inline, subroutine
 from ..compiler.hints import Floats, Tile, Words
-from ..compiler.memory import (
-    column_of,
-    gather,
-    gather_pair,
-    look_up_pair,
-    part,
-    scatter,
-    store_pair,
-)
+from ..compiler.memory import column_of, gather, gather_pair, look_up_pair, part, scatter
 from ..compiler.types import LANES
 from ..compiler.vectors import any_lane, as_floats, as_words, fma, where
 from ..maths.coefficients import ZIGGURAT
 from ..maths.elementary import exp_moderate, log
-from .bits import ATTEMPT, FIRST, NORMAL_RETRY, RUN, Stream, fill_words, uniform, words_at
-from .queues import ROW_SHIFT, enqueue, places
+from .bits import ATTEMPT, FIRST, NORMAL_RETRY, Stream, take_random, uniform, words_at
+from .queues import enqueue, entries
 
 _WIDTHS = np.array(ZIGGURAT)
 _HEIGHTS = np.array([math.exp(-width * width / 2) for width in ZIGGURAT])
@@ -66,59 +58,42 @@ def resolve(stream: Stream, lanes: Words, slots: Words, word: Words) -> Floats:
 
 
 @subroutine
-def _settle(stream: Stream, first: int, queue: Tile, length: int, tile: Tile) -> None:
-    for vector in range((length + LANES - 1) // LANES):
-        rows, lanes, offsets = places(queue, length, vector * LANES, tile)
+def _settle(stream: Stream, block: Block, first: int, length: int, tile: Tile) -> None:
+    for start in range(0, length, LANES):
+        offsets = entries(block.spare, length, start)
+        components, lanes = components_at(block, offsets)
         word = as_words(gather(tile, offsets, 0))
-        scatter(tile, offsets, resolve(stream, lanes, rows + (NORMAL_RETRY + first), word))
+        scatter(tile, offsets, resolve(stream, lanes, components + (NORMAL_RETRY + first), word))
 
 
 @subroutine
-def fill_normals(stream: Stream, block: Block, first: int, count: int, tile: Tile) -> None:
-    """Put `count` rows of normals in `tile`, and words in its other rows, from slot `first` on."""
-    fill_words(stream, FIRST + first, tile)
-    queue, length, size = block.spare, 0, count * tile.strips
-    start = 0
-    while start < size:
-        start, length = _sweep(part(tile, 0, count), start, queue)
-        _settle(stream, first, queue, length, tile)
-
-
-@inline
-def _sweep(tile: Tile, start: int, queue: Tile) -> tuple[int, int]:
-    """Turn words into normals until the queue of undecided ones is full. Return where, and its length."""
+def to_normals(stream: Stream, block: Block, first: int, tile: Tile) -> Tile:
+    """Turn the words of the components from `first` on into normals. Undecided ones wait in a queue."""
     length = 0
-    for i in range(start, tile.size):
+    for i in range(tile.size):
         word = as_words(tile[i])
         width, inner = look_up_pair(_WIDTHS, _LAYER, tile, i)
-        x = _signed_uniform(word) * width
-        tile[i] = x
+        x = tile[i] = _signed_uniform(word) * width
         if any_lane(abs(x) >= inner):
             tile[i] = where(abs(x) >= inner, as_floats(word), x)
-            entry = (i // tile.strips << ROW_SHIFT) + i % tile.strips * LANES
-            length = enqueue(queue, length, abs(x) >= inner, entry)
-            if length >= tile.strips * LANES:
-                return i + 1, length
-    return tile.size, length
+            length = enqueue(block.spare, length, abs(x) >= inner, i * LANES)
+            if length >= block.spare.strips * LANES:
+                _settle(stream, block, first, length, tile)
+                length = 0
+    _settle(stream, block, first, length, tile)
+    return tile
 
 
 @generic
 def take_normals(block: Any, stream: Stream, count: int, extra_words: int) -> Tile:
     """A tile of `count` normals and then some words, for a `Block` or a `Single`."""
-    tile = take(block, count + extra_words)
-    fill_normals(stream, block, 0, count, tile)
+    tile = take_random(stream, block, FIRST, count + extra_words)
+    to_normals(stream, block, 0, part(tile, 0, count))
     return tile
 
 
 @implements(take_normals)
-def _take_for_one_draw(single: Single, stream: Stream, count: int, extra_words: int) -> Tile:
-    """The lanes are the draw's runs. Its last run must be empty or at least `LEAST_RUN` long."""
-    groups = (count + RUN * LANES - 1) // (RUN * LANES)
-    runs, z = take(single.block, RUN), take(single.block, groups * RUN)
-    along = Stream(stream.key, stream.offset, stream.number, 0, RUN)
-    for group in range(groups):
-        first = group * RUN * LANES
-        fill_normals(along, single.block, first, RUN, runs)
-        for pair in range(RUN // 2):
-            store_pair(z, first + 2 * pair, RUN, runs[2 * pair], runs[2 * pair + 1])
-    return column_of(z, 0, count)
+def _take_column(single: Single, stream: Stream, count: int, extra_words: int) -> Tile:
+    tile = take_random(stream, single.block, FIRST, count)
+    to_normals(stream, single.block, 0, part(tile, 0, rows_for(single.block, count)))
+    return column_of(tile, 0, count)

@@ -1,4 +1,4 @@
-"""Queues of the lanes that a rejection sampler must try again. A queue is a tile of integers."""
+"""Queues of the lanes that a rejection sampler must try again. A queue is a tile of flat offsets."""
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from ..compiler.vectors import (
     words,
 )
 
-ROW_SHIFT = 32  # an entry is a lane of the block, plus a row of the tile shifted by this
 # Byte j of entry m is the position of the j-th set bit of m.
 _SET_BITS = np.array(
     [int.from_bytes(bytes(i for i in range(8) if m >> i & 1), "little") for m in range(256)]
@@ -43,11 +42,3 @@ def entries(queue: Tile, length: int, first: int) -> Words:
     """`LANES` entries from `first` on. Lanes past the end repeat the first, and so its result."""
     inside = lane_numbers() + first < length
     return where(inside, as_words(load(queue, first)), words(read_index(queue, first)))
-
-
-@inline
-def places(queue: Tile, length: int, first: int, tile: Tile) -> tuple[Words, Words, Words]:
-    """`entries` that name places in a tile, as their rows, lanes of the block, and offsets."""
-    entry = entries(queue, length, first)
-    rows, lanes = entry >> ROW_SHIFT, entry & ((1 << ROW_SHIFT) - 1)
-    return rows, lanes, rows * (tile.strips * LANES) + lanes

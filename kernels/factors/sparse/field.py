@@ -17,8 +17,7 @@ from ...compiler.types import LANES
 from ...compiler.vectors import floats, fma, maximum, where
 from ...maths.special import HALF_LOG_2PI
 from ...run import Plan, plain_plan, plan
-from ...variates.bits import LEAST_RUN, RUN
-from ..interface import OFF_SUPPORT, colour, log_peak, measure, normal_count, rank
+from ..interface import OFF_SUPPORT, colour, log_peak, measure, rank
 from .patterns import SparseMatrix
 
 MISS = 1e-7  # the relative miss of a constraint that counts as rounding; it allows for float32
@@ -88,13 +87,7 @@ def _plan_root(field: FieldRoot, dim: int) -> Plan:
 
 @implements(plan)
 def _plan_precision(field: FieldPrecision, dim: int) -> Plan:
-    return Plan(1.0 * len(field.matrix.values), dim + 6, LANES, False)
-
-
-@implements(normal_count)
-def _normal_count(field: FieldRoot) -> int:
-    """A short last run is filled up, so that a draw made alone takes the same words."""
-    return field.dim if not 0 < field.dim % RUN < LEAST_RUN else field.dim // RUN * RUN + LEAST_RUN
+    return Plan(1.0 * len(field.matrix.values), dim + 6, LANES, False, 0)
 
 
 @inline
