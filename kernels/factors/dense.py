@@ -7,18 +7,18 @@ entry, all members share that matrix.
 import math
 from typing import NamedTuple
 
-from ..blocks import Block, pick, take, varies
+from ..blocks import Block, pick, store_shifted, take, varies
 from ..compiler.arena import Arena, new_floats, new_integers, new_scratch
 from ..compiler.functions import implements, inline, kernel
-from ..compiler.hints import Factor, Floats, Indices, Matrix, Stack, Tile, Vector
+from ..compiler.hints import Factor, Floats, Indices, Matrix, OutRows, Stack, Tile, Vector
 from ..compiler.memory import gather, part, read, reshape, write
 from ..compiler.python import require
 from ..compiler.vectors import as_words, floats, fma, maximum, where
 from ..maths.special import HALF_LOG_2PI
 from ..run import Plan, plain_plan, plan
 from .cholesky import factorise
-from .interface import OFF_SUPPORT, colour, log_peak, measure, rank, squared_length
-from .products import multiply, shared_matrix, solve
+from .interface import OFF_SUPPORT, colour, log_peak, measure, rank, squared_length, store_coloured
+from .products import PANEL, multiply, shared_matrix, solve, store_small_product
 
 _BY_MEMBER_FROM = 4  # the dimension from which gathering factors costs more than scattering rows
 
@@ -162,6 +162,14 @@ def _plan_subspace(factor: Subspace, dim: int) -> Plan:
 @implements(colour)
 def _colour_cholesky(factor: Cholesky, block: Block, z: Tile) -> Tile:
     return multiply(factor.lower, factor.which, 1, block, z)
+
+
+@implements(store_coloured)
+def _store_cholesky(factor: Cholesky, block: Block, loc: Matrix, z: Tile, out: OutRows) -> None:
+    if 1 < factor.dim < PANEL and block.batch == 1 and block.used == block.width:
+        store_small_product(factor.lower, loc, block.row, z, out)
+    else:
+        store_shifted(block, loc, colour(factor, block, z), out)
 
 
 @implements(colour)

@@ -6,9 +6,9 @@ drawn from needs `colour`. One that gives a density needs `measure` and `log_pea
 
 from typing import Any
 
-from ..blocks import Block
+from ..blocks import Block, store_shifted
 from ..compiler.functions import generic, inline
-from ..compiler.hints import Factor, Floats, Tile
+from ..compiler.hints import Factor, Floats, Matrix, OutRows, Tile
 from ..compiler.vectors import floats, fma
 
 OFF_SUPPORT = -1.0
@@ -24,6 +24,12 @@ def normal_count(factor: Factor) -> int:
 def colour(factor: Factor, block: Any, z: Tile) -> Tile:
     """Draws with covariance S, from the first `normal_count` rows of z, which it may overwrite."""
     raise NotImplementedError
+
+
+@generic
+def store_coloured(factor: Factor, block: Any, loc: Matrix, z: Tile, out: OutRows) -> None:
+    """Store loc plus the draws. A factor may do it in fewer passes, with the same rounding."""
+    store_shifted(block, loc, colour(factor, block, z), out)
 
 
 @generic

@@ -6,8 +6,8 @@ Every sum runs from the first column to the last, so all paths here round alike.
 
 from ..blocks import Block, take, varies
 from ..compiler.functions import inline, subroutine
-from ..compiler.hints import Floats, Indices, Memory, Stack, Tile, Walk, Words
-from ..compiler.memory import gather, load, part, read, read_index, row_length
+from ..compiler.hints import Floats, Indices, Matrix, Memory, OutRows, Stack, Tile, Walk, Words
+from ..compiler.memory import gather, load, part, read, read_index, row_length, store_pair
 from ..compiler.types import LANES
 from ..compiler.vectors import as_words, floats, fma
 
@@ -95,6 +95,27 @@ def multiply(matrices: Stack, which: Indices, bands: int, block: Block, x: Tile)
         columns = min(dim, j + PANEL - 1 + bands)
         _panel_products(matrices, origin + j * dim, columns, x, part(y, j, PANEL))
     return y
+
+
+@subroutine
+def store_small_product(lower: Stack, loc: Matrix, row: int, z: Tile, out: OutRows) -> None:
+    """Store loc + L z from `row` on, two components at a time, for 2 to `PANEL` of them."""
+    dim = lower.shape[2]
+    for pair in range((dim + 1) // 2):
+        j = min(2 * pair, dim - 2)  # an odd last component overlaps the pair before it
+        a, b, c = (
+            read(lower, j * dim + j),
+            read(lower, (j + 1) * dim + j),
+            read(lower, (j + 1) * (dim + 1)),
+        )
+        loc_x, loc_y = read(loc, j), read(loc, j + 1)
+        for s in range(z.strips):
+            x = y = floats(0.0)
+            for k in range(j):
+                x = fma(read(lower, j * dim + k), z[k, s], x)
+                y = fma(read(lower, (j + 1) * dim + k), z[k, s], y)
+            x, y = fma(a, z[j, s], x), fma(c, z[j + 1, s], fma(b, z[j, s], y))
+            store_pair(out, (row + s * LANES) * dim + j, dim, x + loc_x, y + loc_y)
 
 
 @subroutine

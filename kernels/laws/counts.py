@@ -24,7 +24,7 @@ from .dirichlet import Gammas, surveyed_gammas, take_weights
 from .simplex import most_trials, pick_trials, rows_best_alone, sum_tolerance, survey
 from .urn import prepare_urn
 
-_CHUNK = 64  # vectors of binomials at a time: they fit the L1 cache, and failures fill vectors
+_CHUNK = 512  # binomials at a time: they fit the L1 cache, and their failures fill vectors
 _REACH = 4.0  # standard deviations of a node's trials that its table covers
 _DRAWS_A_ROW = 100  # from this many draws for each n in a table, it repays its making
 
@@ -72,7 +72,10 @@ def _with_tables(law: Binomials, arena: Arena, rows: int, dim: int) -> Binomials
     widest = min(n + 1, int(_REACH * math.sqrt(n)) + 2)
     if not (law.small_n and len(law.n) == len(law.weights) == 1 and rows >= _DRAWS_A_ROW * widest):
         return law
-    tables, windows = new_scratch(arena, dim * widest * ENTRIES_AN_N), new_integers(arena, (dim, 3))
+    tables, windows = (
+        new_scratch(arena, dim * (widest * ENTRIES_AN_N + 2)),
+        new_integers(arena, (dim, 3)),
+    )
     shares, start = new_scratch(arena, dim), 0
     shares[0] = 1.0
     for node in range(1, dim):
@@ -84,7 +87,10 @@ def _with_tables(law: Binomials, arena: Arena, rows: int, dim: int) -> Binomials
         fill_table(arena, abs(chance), window, tables)
         windows[node, 0], windows[node, 1], windows[node, 2] = window
         shares[node] = share * (chance if math.copysign(1.0, chance) > 0.0 else 1.0 + chance)
-        shares[parent], start = max(share - shares[node], 0.0), start + window.length * ENTRIES_AN_N
+        shares[parent], start = (
+            max(share - shares[node], 0.0),
+            start + window.length * ENTRIES_AN_N + 2,
+        )
     return Binomials(law.n, law.small_n, law.weights, tables, windows)
 
 
@@ -123,7 +129,7 @@ def _split_trials(
     )
     second_words = first_words if law.small_n else take_random(stream, block, THIRD, dim - 1)
     tabled = len(law.windows) > 0 and width > 1
-    step, before = width if tabled else _CHUNK * LANES, mark(block.arena)
+    step, before = max(1, _CHUNK // width) * width, mark(block.arena)
     while half < dim:
         size = min(half, dim - half) * width
         for i in range(0, size, step):
@@ -137,13 +143,7 @@ def _split_trials(
             )
             drawn = take_vectors(block, length)
             if tabled:
-                k = node // width
-                look_up(
-                    law.tables,
-                    Window(law.windows[k, 0], law.windows[k, 1], law.windows[k, 2]),
-                    trials,
-                    drawn,
-                )
+                look_up(law.tables, law.windows, node // width, counts.strips, trials, drawn)
             else:
                 attempt(trials, False, drawn)
             retry(stream, block, node, trials, drawn)

@@ -10,7 +10,7 @@ from ..compiler.hints import Factor, Floats, Matrix, OutRows, Tile, Vector
 from ..compiler.memory import read
 from ..compiler.python import require
 from ..compiler.vectors import any_lane, fma, minimum, sqrt, where
-from ..factors.interface import colour, normal_count
+from ..factors.interface import colour, normal_count, store_coloured
 from ..maths.elementary import exp_moderate
 from ..run import Plan, fill, plan
 from ..variates.bits import Stream
@@ -101,7 +101,7 @@ def _plan(law: Normal | Student | SkewNormal, dim: int) -> Plan:
 @implements(fill)
 def _fill_normal(law: Normal, stream: Stream, block: Any, out: OutRows) -> None:
     z = take_normals(block, stream, normal_count(law.factor), 0)
-    store_shifted(block, law.loc, colour(law.factor, block, z), out)
+    store_coloured(law.factor, block, law.loc, z, out)
 
 
 @subroutine

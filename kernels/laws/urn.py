@@ -11,7 +11,7 @@ from ..blocks import Block, rows_for, store_rows, take
 from ..compiler.arena import Arena, mark, new_integers, new_scratch, rewind
 from ..compiler.functions import implements, subroutine
 from ..compiler.hints import Indices, Matrix, OutIndices, OutRows, Tile, Vector
-from ..compiler.memory import gather, part, read_index, reshape, write
+from ..compiler.memory import gather, look_up_pair, part, read_index, reshape, write
 from ..compiler.types import LANES
 from ..compiler.vectors import as_words, floor, lane_numbers, minimum, where, words
 from ..maths.elementary import small_to_words
@@ -45,9 +45,9 @@ def prepare_urn(
     faster &= largest_n <= _LONGEST_HISTORY or not repeats
     while faster and 1 << bits < dim:
         bits += 1
-    table = new_integers(arena, (1 << bits,))
+    table = new_integers(arena, ((1 << bits) + 1,))  # look-ups load pairs
     if faster:
-        _build_table(arena, reshape(weights, (dim,)), sums[0], bits, table)
+        _build_table(arena, reshape(weights, (dim,)), sums[0], bits, reshape(table, (1 << bits,)))
     return faster, Urn(n, largest_n, table, bits, sums[0] if faster and repeats else 0.0)
 
 
@@ -86,7 +86,7 @@ def _take_categories(urn: Urn, stream: Stream, block: Block, first: int, count: 
     low = (1 << urn.bits) - 1
     for i in range(categories.size):
         word = as_words(categories[i])
-        entry = as_words(gather(urn.table, word & low, 0))
+        entry = as_words(look_up_pair(urn.table, low, categories, i)[0])
         categories[i] = where((word >> 1 | low) < entry, word, entry) & low
     return categories
 

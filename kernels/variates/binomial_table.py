@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..compiler.arena import Arena, allocate
 from ..compiler.functions import inline, subroutine
-from ..compiler.hints import OutVector, Tile, Vector
-from ..compiler.memory import gather_pair, read, tile_at
+from ..compiler.hints import OutVector, Table, Tile, Vector
+from ..compiler.memory import look_up_pair, read, tile_at
 from ..compiler.types import LANES
 from ..compiler.vectors import as_words, floats, lane_numbers, minimum, where
 from ..maths.elementary import small_to_floats, small_to_words
@@ -46,6 +46,8 @@ def fill_table(arena: Arena, p: float, window: Window, table: OutVector) -> None
         for i in range(min(LANES, window.length - first)):
             row = window.start + (first + i) * ENTRIES_AN_N
             _fill_row(sums, i, window.least + first + i, table, row)
+    end = window.start + window.length * ENTRIES_AN_N  # one more entry serves every other n
+    table[end], table[end + 1] = 1.0, FAILED
 
 
 @inline
@@ -61,11 +63,16 @@ def _fill_row(sums: Tile, lane: int, n: int, table: OutVector, row: int) -> None
 
 
 @subroutine
-def look_up(table: Vector, window: Window, trials: Trials, counts: Tile) -> None:
-    """As `binomial.attempt`, but with more that are `FAILED`."""
+def look_up(
+    table: Vector, windows: Table, first: int, strips: int, trials: Trials, counts: Tile
+) -> None:
+    """As `binomial.attempt`, but with more `FAILED`. Each window from `first` on serves `strips` vectors."""
+    for k in range(counts.size // strips):
+        least, length, start = windows[first + k, 0], windows[first + k, 1], windows[first + k, 2]
+        for s in range(k * strips, (k + 1) * strips):
+            word, row = as_words(trials.first_words[s]), small_to_words(trials.n[s]) - least
+            offsets = (row << (_BUCKET_BITS + 1)) | ((word >> (64 - _BUCKET_BITS)) << 1)
+            counts[s] = where(row < length, offsets, length * ENTRIES_AN_N) + start
     for s in range(counts.size):
-        word, row = as_words(trials.first_words[s]), small_to_words(trials.n[s]) - window.least
-        offsets = (row << (_BUCKET_BITS + 1)) | ((word >> (64 - _BUCKET_BITS)) << 1)
-        inside = row < window.length
-        edge, count = gather_pair(table, where(inside, offsets, 0), window.start)
-        counts[s] = where(inside, count + where(edge < uniform(word), 1.0, 0.0), FAILED)
+        edge, count = look_up_pair(table, -1, counts, s)
+        counts[s] = count + where(edge < uniform(as_words(trials.first_words[s])), 1.0, 0.0)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ...compiler.functions import implements, kernel
+from ...compiler.functions import implements, kernel, subroutine
 from ...compiler.hints import Indices, Matrix, OutMatrix, OutVector, Tile
 from ...compiler.vectors import fma
 from .field import back_substitute, forward_substitute
@@ -36,23 +36,37 @@ def factor(matrix: SparseMatrix, position: Indices, band: OutMatrix) -> bool:
     return True
 
 
-@implements(back_substitute)
-def _back_substitute(triangle: Band, x: Tile) -> None:
-    """Two strips at a time, to hide the latency of each sum."""
-    band = triangle.values
+@subroutine
+def _solve_four_strips(band: Matrix, x: Tile, s: int) -> None:
+    """They share each entry, and hide the latency of each other's sums."""
     nodes, width = band.shape
     for back in range(nodes):
         i = nodes - 1 - back
-        below, inverse = min(width - 1, back), 1.0 / band[i, 0]
-        for pair in range((x.strips + 1) // 2):
-            s, t = 2 * pair, min(2 * pair + 1, x.strips - 1)
-            left, right = x[i, s], x[i, t]
-            # The farthest entries come first, so that only the last product waits for row i + 1.
+        a, b, c, d = -x[i, s], -x[i, s + 1], -x[i, s + 2], -x[i, s + 3]
+        # The farthest entries come first, so that only the last product waits for row i + 1.
+        j = min(width - 1, back)
+        while j:
+            entry, at = band[i, j], (i + j) * x.strips + s
+            a, b = fma(entry, x[at], a), fma(entry, x[at + 1], b)
+            c, d = fma(entry, x[at + 2], c), fma(entry, x[at + 3], d)
+            j -= 1
+        scale = -1.0 / band[i, 0]
+        x[i, s], x[i, s + 1], x[i, s + 2], x[i, s + 3] = a * scale, b * scale, c * scale, d * scale
+
+
+@implements(back_substitute)
+def _back_substitute(triangle: Band, x: Tile) -> None:
+    band, (nodes, width) = triangle.values, triangle.values.shape
+    for four in range(x.strips // 4):
+        _solve_four_strips(band, x, 4 * four)
+    for back in range(nodes if x.strips % 4 else 0):
+        i = nodes - 1 - back
+        below, scale = min(width - 1, back), -1.0 / band[i, 0]
+        for s in range(x.strips & ~3, x.strips):
+            total = -x[i, s]
             for step in range(below):
-                entry = -band[i, below - step]
-                left = fma(entry, x[i + below - step, s], left)
-                right = fma(entry, x[i + below - step, t], right)
-            x[i, s], x[i, t] = left * inverse, right * inverse
+                total = fma(band[i, below - step], x[i + below - step, s], total)
+            x[i, s] = total * scale
 
 
 @implements(forward_substitute)
