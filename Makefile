@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Peers for the benchmarks. A row is skipped where its peer does not install.
-PEERS := mkl_random statsmodels pyvinecopulib "scikit-sparse<0.5"
+PEERS := mkl_random randompack statsmodels pyvinecopulib "scikit-sparse<0.5"
 # The two variables would hold OpenBLAS below its best. CHOLMOD starts OpenMP threads of its own.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_THREAD_LIMIT=1 $(BIN)/pytest --benchmark-only
 

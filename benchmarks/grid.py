@@ -38,7 +38,7 @@ def shares(*shape: int) -> Any:
 
 
 def _sizes(dim: int) -> list[int]:
-    return sorted({max(values // dim, 300) for values in VALUES})
+    return sorted({values // dim if dim <= 200 else max(values // dim, 300) for values in VALUES})
 
 
 def _normal(dim: int, size: int) -> tuple[Work, Work]:
@@ -68,11 +68,11 @@ def _normal_stack(dim: int, members: int, size: int) -> tuple[Work, Work]:
 
 
 def elliptical_draws() -> Iterator[Case]:
-    for dim in (2, 3, 5, 10, 17, 50, 127, 200, 1000):
+    for dim in (2, 3, 5, 10, 17, 50, 127, 200, 500, 1000):
         for size in _sizes(dim):
             label = f"d={dim} x{size}"
             yield Case(
-                f"normal {label}", "MKL", 2 if dim <= 200 else 1.5, partial(_normal, dim, size)
+                f"normal {label}", "MKL", 2 if dim <= 200 else 1.3, partial(_normal, dim, size)
             )
         yield Case(f"normal {label}", "NumPy", 1, partial(_normal_numpy, dim, size))
         if dim in (10, 17, 200):
@@ -94,6 +94,48 @@ def elliptical_draws() -> Iterator[Case]:
             1,
             partial(_normal_stack, dim, members, size),
         )
+
+
+def _few_large(work: str) -> tuple[Work, Work]:
+    line = np.linspace(0, 1, 600)
+    if work == "from_canonical":
+        precision = covariance(600)
+        return (
+            lambda: M.MultivariateNormal.from_canonical(line, precision).sample(5, rng=RNG),
+            partial(peers.canonical, line, precision, 5, RNG),
+        )
+    smooth = np.exp(-50 * np.subtract.outer(line, line) ** 2)
+    jittered = smooth + 1e-9 * np.eye(600)
+    ours = partial(M.mvn_rng, line, smooth if work == "singular" else jittered, 5, RNG)
+    return ours, partial(RNG.multivariate_normal, line, jittered, 5, method="cholesky")
+
+
+def _beside_randompack(dim: int, size: int) -> tuple[Work, Work]:
+    mean, cov, rng = (
+        RNG.standard_normal(dim),
+        covariance(dim),
+        pytest.importorskip("randompack").Rng(),
+    )
+    ours = partial(M.default_rng(0).multivariate_normal, mean, cov, size)
+    return ours, partial(rng.mvn, size, cov, mu=mean)
+
+
+def _on_a_cold_heap(size: int) -> tuple[Work, Work]:
+    """Each result is kept, so the next one gets pages that nobody has touched."""
+    kept: list[Any] = []
+    ours, theirs = _normal(2, size)
+    return lambda: kept.append(ours()), lambda: kept.append(theirs())
+
+
+def normals_in_other_settings() -> Iterator[Case]:
+    for work in ("nearly singular", "singular", "from_canonical"):
+        yield Case(f"normal d=600 x5, {work}", "LAPACK", 1, partial(_few_large, work))
+    for dim, size in itertools.product((2, 10, 100), (1, 100, 10_000)):
+        yield Case(
+            f"normal d={dim} x{size}", "randompack", 1, partial(_beside_randompack, dim, size)
+        )
+    for size in (40_000, 100_000, 1_000_000):
+        yield Case(f"normal d=2 x{size}, cold heap", "MKL", 2, partial(_on_a_cold_heap, size))
 
 
 def _multinomial(n: int, dim: int, size: int) -> tuple[Work, Work]:
@@ -327,4 +369,12 @@ def system() -> Iterator[Case]:
     yield Case("new process, import and first draw", "SciPy", 1, _new_process)
 
 
-CASES = [*elliptical_draws(), *count_draws(), *densities(), *fields(), *copulas(), *system()]
+CASES = [
+    *elliptical_draws(),
+    *normals_in_other_settings(),
+    *count_draws(),
+    *densities(),
+    *fields(),
+    *copulas(),
+    *system(),
+]

@@ -12,7 +12,7 @@ import scipy.stats
 import mvdist as M
 from mvdist import jit, stats
 
-from grid import RNG, Case, covariance
+from grid import RNG, Case, covariance, shares
 from timing import Work
 
 OURS = M.default_rng(0)
@@ -60,6 +60,16 @@ def generator() -> Iterator[Case]:
             partial(ours, 10**5),
             partial(_law_draws, name, 10**5),
         )
+
+
+def single_long_draws() -> Iterator[Case]:
+    for dim, n in itertools.product((2, 10, 100, 1000, 100_000), (10, 1000, 10**6)):
+        p = shares(dim)
+        works = (partial(rng.multinomial, n, p) for rng in (OURS, RNG))
+        yield _case(f"one multinomial n={n:g} K={dim}", "NumPy", 1 if dim < 500 else 2, *works)
+    for dim, level in itertools.product((2, 100, 10_000, 10**6), (0.1, 1.0, 3.0)):
+        works = (partial(rng.dirichlet, np.full(dim, level)) for rng in (OURS, RNG))
+        yield _case(f"one dirichlet alpha={level} K={dim}", "NumPy", 2, *works)
 
 
 def _by_a_law(mean: Any, cov: Any, size: int | None) -> Any:
@@ -154,4 +164,4 @@ def compiled_face() -> Iterator[Case]:
         yield _case(f"jit Gibbs steps d=10 x{steps}", "by hand", 1, *works)
 
 
-FACE_CASES = [*generator(), *small_normals(), *scipy_face(), *compiled_face()]
+FACE_CASES = [*generator(), *single_long_draws(), *small_normals(), *scipy_face(), *compiled_face()]

@@ -25,6 +25,14 @@ def mkl_normal(mean: Any, cov: Any, size: int) -> Callable[[], Any]:
     return methods[int(np.argmin(best_times(methods, 0.05)))]
 
 
+def canonical(b: Any, precision: Any, size: int, rng: np.random.Generator) -> Any:
+    upper = linalg.cholesky(precision, check_finite=False)
+    noise = linalg.solve_triangular(
+        upper, rng.standard_normal((size, len(b))).T, check_finite=False
+    )
+    return linalg.cho_solve((upper, False), b, check_finite=False) + noise.T
+
+
 def dense_gmrf(precision: Any, size: int, rng: np.random.Generator) -> Any:
     normals = rng.standard_normal((size, len(precision))).T
     upper = linalg.cholesky(precision)

@@ -181,7 +181,12 @@ def sample(rng: Generator, law: Law) -> NDArray[Any]:
 
 def logpdf(law: Any, x: Array) -> float:
     """The log-density of a built law at one point, or for counts the log-probability; see `sample`."""
-    return float(law.logpmf(x) if isinstance(law, Discrete) else law.logpdf(x))
+    value = law.logpmf(x) if isinstance(law, Discrete) else law.logpdf(x)
+    if value.ndim:
+        raise ValueError(
+            f"jit.logpdf takes one point and one law, but these give the shape {value.shape}"
+        )
+    return float(value)
 
 
 def _sample(rng: Any, law: Any) -> NDArray[Any]:

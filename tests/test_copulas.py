@@ -364,3 +364,9 @@ def test_a_density_in_very_many_dimensions(law):
     assert abs(law.logpdf(law.sample(rng=1))) < 1e-4  # it is all but independent
     with pytest.raises(ValueError, match="at most 50,000"):
         type(law)(2, 10**6).logpdf(np.full(10**6, 0.5))
+
+
+@pytest.mark.parametrize(("margin", "x"), [(stats.rice(1), 25), (stats.hypsecant(), -700)])
+def test_a_margin_whose_own_density_underflows_further_out(margin, x):
+    law = M.Joint(M.ClaytonCopula(0), [margin, stats.norm()])
+    assert law.logpdf([x, 0]) == pytest.approx(margin.logpdf(x) + stats.norm.logpdf(0))

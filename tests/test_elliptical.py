@@ -1,5 +1,7 @@
 """The normal, t and skew-normal: hard inputs, other constructors, marginals and conditionals."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -218,3 +220,52 @@ def test_a_determined_component_has_a_density_at_its_value_alone():
     law = M.MultivariateNormal([0] * 3, [[1, 0, 1], [0, 1, 1], [1, 1, 2]], allow_singular=True)
     assert_close_logs(law.conditional([0, 1], [1, -1]).logpdf([[0], [1e-4]]), [0, -np.inf])
     assert M.MultivariateT([0, 0], np.eye(2), np.inf).conditional([0], [1e200]).var == 1
+
+
+LINE = np.linspace(0, 1, 90)
+SMOOTH = np.exp(-50 * np.subtract.outer(LINE, LINE) ** 2)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 7, 89])
+def test_a_low_rank_needs_no_eigenvalues_to_draw(rank, monkeypatch):
+    scales = np.logspace(-6, 6, 90) * (np.arange(90) != 4)
+    loadings = np.random.default_rng(rank).standard_normal((90, rank))
+    cov = (scales[:, None] * loadings) @ (scales[:, None] * loadings).T
+    with monkeypatch.context() as patch:
+        patch.delattr(np.linalg, "eigh")
+        law = M.MultivariateNormal(np.zeros(90), cov, allow_singular=True)
+        x = law.sample(20_000, rng=1)
+    varying, law = scales > 0, pickle.loads(pickle.dumps(law))
+    assert law.rank == rank
+    assert not x[:, 4].any()
+    assert np.isfinite(law.logpdf(x)).all()
+    if rank:
+        unit = (x[:, varying] / scales[varying]).T
+        scores = np.linalg.lstsq(loadings[varying], unit)[0]
+        assert_allclose(loadings[varying] @ scores, unit, atol=1e-9)
+        assert fit.normal(scores.T, np.zeros(rank), np.eye(rank)) > fit.PASS
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-14, 1e-11, 1e-8])
+def test_a_smooth_kernel_keeps_its_law_and_a_density_at_its_draws(jitter):
+    cov = SMOOTH + jitter * np.eye(90)
+    law = M.MultivariateNormal(np.zeros(90), cov, allow_singular=True)
+    x = law.sample(20_000, rng=1)
+    root = np.linalg.lstsq(M.mvn_rng(np.zeros(90), np.eye(90), len(x), 1), x)[0]
+    assert_allclose(root.T @ root, cov, rtol=0, atol=1e-12)
+    assert np.isfinite(law.logpdf(x)).all()
+    assert (law.rank == 90) == (jitter > 1e-12)
+
+
+def test_rounding_in_a_singular_matrix_does_not_change_its_draws():
+    noise = 1 + 2e-16 * np.cos(np.add.outer(LINE, LINE) * 1e6)
+    first, second = (M.mvn_rng(np.zeros(90), cov, 9, 1) for cov in (SMOOTH, SMOOTH * noise))
+    assert_allclose(first, second, atol=1e-5)
+
+
+@pytest.mark.parametrize(("row", "column"), [(88, 89), (89, 89), (89, 3)])
+def test_a_low_rank_hides_no_error(row, column):
+    cov = np.ones((90, 90))
+    cov[row, column] -= 0.5
+    with pytest.raises(ValueError, match=r"symmetric|semi-definite"):
+        M.mvn_rng(np.zeros(90), cov)

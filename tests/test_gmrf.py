@@ -402,3 +402,26 @@ def test_constraints_in_very_unequal_units(s):
     law = M.GMRF(np.diag([1, s**-2, s**-2]))
     assert_allclose(law.constrain([1, 1 / s, 1 / s], 0).conditional([0], [0]).var / s**2, 0.5)
     assert_allclose(law.constrain([[1, 1 / s, 0], [1, 0, 1 / s]], 0).var / [1, s**2, s**2], 1 / 3)
+
+
+@pytest.mark.parametrize("jitter", [1e-12, 1e-10, 1e-8, 1e-6])
+def test_variances_of_a_space_time_field(jitter):
+    graph, in_time = M.grid_adjacency(3, 3), [[1, -0.5, 0], [-0.5, 1.25, -0.5], [0, -0.5, 1]]
+    precision = np.kron(in_time, M.ICAR(graph).precision.toarray()) + jitter * np.eye(27)
+    _, cov = restricted(precision, np.zeros(27), np.kron(np.eye(3), np.ones(9)), np.zeros(3))
+    assert_allclose(M.ICAR(np.kron(np.eye(3), graph)).update(precision).var, cov.diagonal(), 1e-8)
+
+
+@pytest.mark.parametrize("weight", [1e-13, 1e-12, 1e-10])
+def test_a_faint_link_to_an_island_changes_nothing(weight):
+    prior = M.ICAR(M.graphs.from_edges([0], [1], 3))
+    law = prior.update(prior.precision.toarray() + weight * np.outer([1, 0, 1], [1, 0, 1]))
+    assert law.logdet == pytest.approx(np.log(2))
+    assert_allclose(law.var, prior.var)
+
+
+def test_variances_of_a_constrained_random_walk():
+    steps, trends = np.diff(np.eye(50), 2, axis=0), np.vander(np.arange(50.0), 2).T
+    precision = steps.T @ steps + 1e-12 * np.eye(50)
+    _, cov = restricted(precision, np.zeros(50), trends, np.zeros(2))
+    assert_allclose(M.GMRF(precision).constrain(trends, 0).var, cov.diagonal(), 1e-7)

@@ -160,3 +160,20 @@ def test_masked_entries_are_refused_everywhere():
         with pytest.raises(ValueError, match="masked entries"):
             call()
     assert step(rng, np.ma.array([1.0, 2])).sum() == pytest.approx(1)
+
+
+def test_labels_in_less_usual_places():
+    counts = pd.DataFrame({"k": list("cccccccbba")}).value_counts()
+    law = M.Multinomial(10, pd.Series({"a": 0.1, "b": 0.2, "c": 0.7}))
+    assert law.logpmf(counts) == law.logpmf([1, 2, 7])
+    law = M.MultivariateNormal(pd.Series({"a": 0, "b": 100}), np.diag([1, 400]))
+    first, second = law.logpdf([[0, 100], pd.Series({"b": 100, "a": 0})])
+    assert first == second
+    assert M.MultivariateNormal([0, 0], pd.DataFrame(np.eye(2), index=[1, 2])).labels == (1, 2)
+    with pytest.raises(ValueError, match="belong to the components in idx, but has 'b'"):
+        law.conditional(["a"], pd.Series({"b": 3.0}))
+
+
+def test_a_masked_number_of_trials_is_refused():
+    with pytest.raises(ValueError, match="mask"):
+        M.default_rng(0).multinomial(np.ma.array(3, mask=True), [0.5, 0.5])

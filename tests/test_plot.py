@@ -155,3 +155,12 @@ def test_a_bins_mark_is_its_exact_mass(n):
 
 def test_whole_draws_do_not_make_a_law_discrete():
     assert plot.marginal(M.MultivariateNormal([2.0**52], [[1e4]])).get_ylabel() == "density"
+
+
+def test_a_far_mode_stays_in_view():
+    assert plot.marginal(M.DirichletMultinomial(1000, [0.05, 0.4])).get_xlim()[1] > 900
+
+
+def test_dots_that_skip_counts_carry_their_mass():
+    dots = plot.simplex(M.Multinomial(1000, [0.5, 0.499, 0.001])).collections[0]
+    assert dots.get_array().sum() == pytest.approx(1)

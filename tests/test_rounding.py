@@ -106,6 +106,21 @@ def test_an_indefinite_matrix_is_refused_at_any_scale(cov, scale):
             face()
 
 
+@pytest.mark.parametrize(
+    "cov", [np.float16([[100, 1], [1, -50]]), np.float32([[1e6, 10], [10, -30]])]
+)
+def test_low_precision_excuses_no_gross_error(cov):
+    with pytest.raises(ValueError, match="negative variance"):
+        M.mvn_rng([0, 0], cov)
+
+
+def test_a_posterior_at_its_observations_is_all_noise():
+    gram = np.exp(-(np.subtract.outer(GRID[::5], GRID[::5]) ** 2) / 2)
+    for cov in (gram - gram @ np.linalg.solve(gram, gram), np.array([[1 - (1 + 2e-16)]])):
+        for face in faces(cov):
+            assert abs(face()).max() < 1e-6
+
+
 def test_noise_in_one_block_erases_nothing_in_another():
     close = [[1, 1 - 1e-7], [1 - 1e-7, 1]]
     x = faces(linalg.block_diag(NOISY["correlations"], close, 1e-30, -1e-13), 20_000)[1]()

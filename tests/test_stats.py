@@ -191,3 +191,19 @@ def test_the_other_entropies():
     assert stats.multivariate_t.entropy(df=1e17) == pytest.approx(scipy.stats.norm.entropy())
     line = stats.multivariate_t([0, 0], RIDGE, 0.3, allow_singular=True)
     assert line.entropy() == pytest.approx(scipy.stats.t(0.3, scale=5**0.5).entropy())
+
+
+def test_a_frozen_law_takes_assignments_as_scipys_does():
+    frozen = stats.multivariate_normal([0, 0])
+    held = frozen.mean
+    frozen.mean += 1
+    held[0], frozen.name = 9, "mine"
+    assert frozen.logpdf([1, 1]) == pytest.approx(-32 - np.log(2 * np.pi))
+    frozen.mean = 3
+    assert (frozen.mean.tolist(), frozen.name, "mean" in dir(frozen)) == ([3, 3], "mine", True)
+
+
+def test_scipys_submodules_import():
+    from mvdist.stats.qmc import Sobol
+
+    assert Sobol is scipy.stats.qmc.Sobol

@@ -138,3 +138,13 @@ def test_scratch_memory_does_not_grow_with_the_draws(name):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
+
+
+@pytest.mark.parametrize("size", [30_000, 100_000, 150_000, 600_000])
+def test_results_in_fresh_memory_are_ordinary_arrays(size):
+    kept = [LAW.sample(size, rng=1) for _ in range(12)]
+    expected = LAW.sample(size, rng=1, out=np.empty((size, 2)))
+    for x in kept:
+        assert x.flags.carray
+        np.testing.assert_array_equal(x, expected)
+        x[:] = 0

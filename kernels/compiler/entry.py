@@ -58,8 +58,8 @@ def _as_floats(value: Any) -> Any:
 
 
 _NDARRAY, _MEMMAP, _AS_FLOATS = map(address_of, (np.ndarray, np.memmap, _as_floats))
-_LIST, _PYTHON_FLOAT, _NONE_TYPE = map(address_of, (list, float, type(None)))
-_to_integer = c_function("PyLong_AsLongLong")
+_LIST, _PYTHON_FLOAT, _PYTHON_INT, _NONE_TYPE = map(address_of, (list, float, int, type(None)))
+_to_integer, _is_subtype = c_function("PyLong_AsLongLong"), c_function("PyType_IsSubtype", INT32)
 _error, _clear_error = c_function("PyErr_Occurred"), c_function("PyErr_Clear")
 
 
@@ -110,7 +110,8 @@ def _require_number(thing: int, failed: bool) -> None:
     if failed and _error():
         _clear_error()
         require(False)
-    require(type_of(thing) != _NDARRAY())  # whose shape would be lost
+    if type_of(thing) != _PYTHON_INT():  # an array's shape or mask would be lost
+        require(not _is_subtype(type_of(thing), _NDARRAY()))
 
 
 @subroutine
@@ -118,7 +119,7 @@ def _new_rows(arena: Arena, size: int, columns: int, type_number: int) -> tuple[
     """The array, its data, and its number of rows."""
     shape, is_one = allocate(arena, 2), type_of(size) == _NONE_TYPE()
     rows = 1 if is_one else _open_integer(size)
-    require(0 <= rows <= _MOST_NEW and rows * columns <= _MOST_NEW)
+    require(rows == 1 or (0 <= rows <= _MOST_NEW and rows * columns <= _MOST_NEW))
     poke(shape, 0, rows)
     poke(shape, 1, columns)
     array = new_owned(arena, type_number, 2 - is_one, shape + 8 * is_one)

@@ -13,7 +13,7 @@ from .products import PANEL, substitute
 
 # An error at unit diagonal below this is noise; see `mvdist._factors.noise`.
 UNIT_NOISE = 1e-4
-# Rounding can leave a singular matrix with pivots far above an ulp. Below this, eigenvalues decide.
+# Rounding can leave a singular matrix with pivots far above an ulp. Below this, a closer look decides.
 DOUBTFUL_PIVOT = 1e-7
 _SMALL = 16  # up to this dimension, filling vectors takes longer than the arithmetic
 _MOST_WITH_GIL = 1024  # entries, which take a few microseconds
@@ -102,6 +102,25 @@ def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
     return least
 
 
+@subroutine
+def _is_above_rounding(matrices: Stack, index: int, lower: Stack, x: Tile) -> bool:
+    """Whether the least eigenvalue at unit diagonal is. A step of inverse iteration tells."""
+    dim, along, square = lower.shape[2], 0.0, 0.0
+    for j in range(dim):  # from a start so irregular that no null vector misses it
+        total = (j * j * 2654435761 % 1021 + 300) * math.sqrt(matrices[index, j, j])
+        for k in range(j):
+            total = fma(-lower[index, j, k], read(x, k), total)
+        write(x, j, total / lower[index, j, j])
+        along += read(x, j) * read(x, j)
+    for back in range(dim):
+        j = dim - 1 - back
+        value = read(x, j) / lower[index, j, j]
+        square += value * matrices[index, j, j] * value
+        for k in range(j):
+            write(x, k, fma(-lower[index, j, k], value, read(x, k)))
+    return along > (4 * dim + 32) * 2.0**-52 * square
+
+
 @kernel
 def log_determinants(arena: Arena, lower: Stack) -> Vector:
     """Of each L L'. It takes a log only where the product of the diagonal might leave the range."""
@@ -136,6 +155,8 @@ def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
             operations = tally(operations + LANES * (first + _SMALL) * (first + _SMALL))
             if dim > _SMALL and pivot > 0.0:
                 pivot = min(pivot, _factor_strip(matrices, index, first, lower, scratch))
+        if 0.0 < pivot < DOUBTFUL_PIVOT and _is_above_rounding(matrices, index, lower, scratch):
+            pivot = DOUBTFUL_PIVOT
         pivots[index] = pivot
         doubtful |= pivot < DOUBTFUL_PIVOT
     return lower, pivots, doubtful

@@ -44,11 +44,14 @@ class Precision(NamedTuple):
 
 
 class Root(NamedTuple):
-    """S = R R', for a full R. It draws from a singular law."""
+    """S = R R', for any R. It draws from a singular law."""
 
     dim: int
     roots: Stack
     which: Indices
+    columns: (
+        int  # the others are 0. Their normals are still drawn, so that the rank moves no others.
+    )
 
 
 class Normalised(NamedTuple):
@@ -179,7 +182,7 @@ def _colour_precision(factor: Precision, block: Block, z: Tile) -> Tile:
 
 @implements(colour)
 def _colour_root(factor: Root, block: Block, z: Tile) -> Tile:
-    return multiply(factor.roots, factor.which, factor.dim, block, z)
+    return multiply(factor.roots, factor.which, factor.dim, block, part(z, 0, factor.columns))
 
 
 @inline

@@ -75,24 +75,26 @@ def _lane_origins(matrices: Stack, which: Indices, block: Block, s: int) -> Word
 def multiply(matrices: Stack, which: Indices, bands: int, block: Block, x: Tile) -> Tile:
     """M x, where member b has ``M = matrices[which[b]]``.
 
-    Only `bands` diagonals of M, from the main one up, may be nonzero.
+    Only `bands` diagonals of M, from the main one up, and its first ``x.rows`` columns may be nonzero.
     """
     dim = matrices.shape[2]
-    y = take(block, dim)
+    y, x = take(block, dim), part(x, 0, min(x.rows, dim))
     if varies(which, block):
         for s in range(y.strips):
             origins = _lane_origins(matrices, which, block, s)
             for j in range(dim):
-                y[j, s] = _product_by_lane(matrices, origins + j * dim, min(dim, j + bands), x, s)
+                y[j, s] = _product_by_lane(
+                    matrices, origins + j * dim, min(x.rows, j + bands), x, s
+                )
         return y
     origin, odd_rows = shared_matrix(which, block) * row_length(matrices), dim % PANEL
     for j in range(odd_rows):
         for s in range(y.strips):
-            end = min(dim, j + bands)
+            end = min(x.rows, j + bands)
             y[j, s] = _continue_product(matrices, origin + j * dim, 0, end, x, s, floats(0.0))
     for panel in range(dim // PANEL):
         j = odd_rows + panel * PANEL
-        columns = min(dim, j + PANEL - 1 + bands)
+        columns = min(x.rows, j + PANEL - 1 + bands)
         _panel_products(matrices, origin + j * dim, columns, x, part(y, j, PANEL))
     return y
 

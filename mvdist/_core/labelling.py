@@ -15,17 +15,25 @@ from .checks import IndexArray
 
 Labels = tuple[Any, ...] | None
 _NESTED, _UNLABELLED = (list, tuple), (float, int, np.ndarray, np.generic)
+_NUMBERS, _PLAIN = {float, int}, {list, tuple, np.ndarray}
 _MOST_NAMED = 5  # in an error
 
 
 def of(value: Any, axis: int = -1) -> Labels:
     """The labels along an axis of a pandas, xarray or polars object, or of a list of such rows."""
     while type(value) in _NESTED and value and axis == -1:
+        if (
+            type(value[0]) not in _NUMBERS
+            and len(kinds := set(map(type, value))) > 1
+            and kinds - _PLAIN
+        ):
+            return next(filter(None, map(of, value)), None)
         value = value[0]
     if isinstance(value, _UNLABELLED) or not hasattr(value, "__array__"):
         return None
     if hasattr(value, "iloc"):
-        return tuple(value.axes[axis])
+        index = value.axes[axis]  # `value_counts` gives one level of tuples
+        return tuple(index.get_level_values(0) if index.nlevels == 1 else index)
     if hasattr(value, "indexes") and value.dims:
         return tuple(value.indexes.get(value.dims[axis], ())) or None
     return tuple(value.columns) if hasattr(value, "columns") and axis == -1 else None
@@ -78,18 +86,15 @@ def _aligned_matrix(name: str, value: Any, wanted: Labels) -> Any:
     if np.ndim(value) < 2 or np.shape(value)[-1] != np.shape(value)[-2]:
         return aligned(name, value, wanted)
     matrix, own = checks.numbers(name, aligned(name, value, None)), _of_matrix(value)
-    if (rows := order(f"the rows of {name}", of(value, -2), of(value))) is not None:
+    if (rows := order(f"the rows of {name}", of(value, -2), own)) is not None:
         matrix = matrix.take(rows, -2)
     places = order(name, own, wanted)
     return matrix if places is None else matrix.take(places, -1).take(places, -2)
 
 
 def _of_matrix(value: Any) -> Labels:
-    if not (columns := of(value)):
-        return None
-    rows = of(value, -2) if getattr(value, "ndim", 0) > 1 else None
-    apart = rows and _is_default(columns) and set(rows).isdisjoint(columns or ())
-    return rows if apart else columns
+    rows, columns = of(value, -2) if getattr(value, "ndim", 0) > 1 else None, of(value)
+    return rows if rows and _is_default(columns) and set(rows) != set(columns or ()) else columns
 
 
 def match(
@@ -98,7 +103,7 @@ def match(
     """A law's labels, and its parameters in that order. `matrix` names the one that is square."""
     values = [*parameters.values()]
     for value in values:
-        if type(value) is not np.ndarray and of(value):
+        if type(value) is not np.ndarray and (of(value) or hasattr(value, "indexes")):
             break
     else:
         return first, values

@@ -12,7 +12,7 @@ from ..kernels.blocks import INTEGERS, PLAIN
 from ..kernels.compiler.hints import Record
 from ..kernels.compiler.njit import NativeLaw
 from ..kernels.run import OneByOne, Undefined
-from . import checks, driver, streaming
+from . import checks, driver, pages, streaming
 from .checks import Array, Shape
 from .labelling import Labels
 from .lazy import HasLazy, lazy
@@ -111,7 +111,7 @@ class Law(HasLazy, abc.ABC):
             start = checks.whole_number("start", start)
             driver.require_countable(start + math.prod(size), batch)
         rows = (
-            np.empty(shape, self._dtype)
+            pages.empty(shape, self._dtype)
             if out is None
             else driver.checked_output(out, shape, self._dtype)
         )

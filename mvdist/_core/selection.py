@@ -56,7 +56,14 @@ def observation(
     if not free.size:
         raise ValueError(f"idx must leave a component free, but names all {dim}")
     if labels:
-        values = labelling.aligned("values", values, labelling.take(labels, observed))
+        wanted, own = labelling.take(labels, observed), labelling.of(values) or ()
+        if strays := [
+            name
+            for name in own
+            if isinstance(name, str) and name in labels and name not in (wanted or ())
+        ]:
+            raise ValueError(f"values must belong to the components in idx, but has {strays[0]!r}")
+        values = labelling.aligned("values", values, wanted)
     array = np.array(checks.numbers("values", values), ndmin=1, copy=None)
     if array.shape[-1] != observed.size:
         raise ValueError(

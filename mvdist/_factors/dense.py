@@ -16,11 +16,13 @@ from ..kernels.compiler.python import Refused
 from ..kernels.factors import dense as kernels
 from ..kernels.factors import regression
 from ..kernels.factors.cholesky import DOUBTFUL_PIVOT, log_determinants
-from ..kernels.factors.dense import Cholesky, Normalised, Root, Subspace
+from ..kernels.factors.dense import Normalised, Root, Subspace
+from ..kernels.factors.pivoted import unit_columns
 from . import noise
 from .base import Factored, Split
-from .spectrum import EPS, Spectrum, diagonal, triangle
+from .spectrum import EPS, Spectrum, diagonal, probe, triangle
 
+_PIVOTED_FROM = 32  # the dimension from which an eigen-decomposition takes longer than the call
 _LAPACK_FROM = 40  # the dimension from which its blocked routines repay their cost of entry
 
 
@@ -34,9 +36,27 @@ def as_factor(name: str, value: Any, tol: float = noise.TOL) -> Factored:
     record = compiled(kernels.prepare_cholesky)(matrices)
     if not record.doubtful:
         return Triangular(name, shape, record, matrices)
+    if len(shape) == 2 and len(matrices) >= _PIVOTED_FROM and (root := _pivoted_root(matrices)):
+        return Singular(name, matrices, root, np.zeros(1, np.int64))
     return _from_doubtful(
         name, noise.removed(name, checks.numbers(name, value), record.pivots < DOUBTFUL_PIVOT, tol)
     )
+
+
+def _pivoted_root(matrix: Array) -> Root | None:
+    """If the matrix is singular, and has no error beyond the rounding of float64."""
+    dim, rounding = len(matrix), 4 * len(matrix) * EPS
+    with np.errstate(all="ignore"):
+        scales, columns = np.sqrt(matrix.diagonal()), np.empty(matrix.shape)
+        inverse_scales = 1 / np.where(scales > 0, scales, 1.0)
+        rank = compiled(unit_columns)(matrix, inverse_scales, rounding, columns)
+        root, weights = columns[:rank].T * scales[:, None], probe(dim) * inverse_scales
+        error = abs(matrix @ weights - root @ (weights @ root))
+    if rank == dim or not (error <= 2 * dim * rounding * scales).all() or np.isinf(scales).any():
+        return None
+    roots = np.zeros((1, dim, dim))
+    roots[0, :, :rank] = root
+    return Root(dim, roots, np.zeros(1, np.int64), rank)
 
 
 def _from_doubtful(name: str, matrices: Array) -> Factored:
@@ -48,9 +68,11 @@ def _from_doubtful(name: str, matrices: Array) -> Factored:
     replaced = (spectrum.values[:, 0] == 0) | (record.pivots[members] == 0)
     if not replaced.any():
         return Triangular(name, matrices.shape, record, matrices)
-    return Singular(
-        name, matrices, record, members[replaced], Spectrum(*(part[replaced] for part in spectrum))
-    )
+    members, spectrum = members[replaced], Spectrum(*(part[replaced] for part in spectrum))
+    # The symmetric root at unit diagonal is the same on every CPU, whatever its eigenvectors.
+    record.lower[members] = spectrum.scales[:, :, None] * spectrum.compose(np.sqrt(spectrum.values))
+    root = Root(record.dim, record.lower, record.which, record.dim)
+    return Singular(name, matrices, root, members, spectrum)
 
 
 def from_cholesky(name: str, lower: ArrayLike) -> Factored:
@@ -182,29 +204,34 @@ class Inverse(Triangular):
 
 
 class Singular(_Dense):
-    """A stack of which some `members` are singular, or too close to it for a Cholesky factor.
-
-    These have the symmetric root at unit diagonal, which is the same on every CPU.
-    """
+    """A stack of which some `members` are singular, or too close to it for a Cholesky factor."""
 
     def __init__(
         self,
         name: str,
         matrices: Array,
-        cholesky: Cholesky,
+        root: Root,
         members: IndexArray,
-        spectrum: Spectrum,
+        spectrum: Spectrum | None = None,
     ) -> None:
-        roots = cholesky.lower
-        roots[members] = spectrum.scales[:, :, None] * spectrum.compose(np.sqrt(spectrum.values))
-        super().__init__(name, matrices.shape, Root(cholesky.dim, roots, cholesky.which), matrices)
-        self._members, self._spectrum = members, spectrum
-        self.singular = bool((spectrum.values == 0).any())
-        if spectrum.errors.max() > noise.ROUNDING:
+        super().__init__(name, matrices.shape, root, matrices)
+        self._members, self.singular = members, not spectrum or not spectrum.values.all()
+        self._known_spectrum = spectrum
+        if spectrum and spectrum.errors.max() > noise.ROUNDING:
             self._matrices = None  # moments then agree with the draws
-        # How far a point may lie from the support, in standard deviations per unit of its own
-        # distance. Even in exact entries, the null space is known only to about the first of these.
-        self.tolerance = max(1e-6, 16 * spectrum.errors.max())
+
+    @lazy
+    def _spectrum(self) -> Spectrum:
+        """Draws from a pivoted root need none."""
+        return self._known_spectrum or Spectrum.of(self.covariance[None])
+
+    @property
+    def tolerance(self) -> float:
+        """How far a point may lie from the support, in standard deviations per unit of its own distance.
+
+        Even in exact entries, the null space is known only to about 1e-6.
+        """
+        return max(1e-6, 16 * self._spectrum.errors.max())
 
     @property
     def _stack_of_roots(self) -> Array:
@@ -234,6 +261,14 @@ class Singular(_Dense):
         )
         log_det[members] = spectrum.log_pseudo_determinants()
         projectors[members] = spectrum.compose((spectrum.values == 0) * 1.0)
+        # A pivoted root keeps directions whose variance the spectrum counts as rounding.
+        strays = projectors @ (self.root * self._inverse_scales()[..., None]).reshape(lower.shape)
+        reach = (
+            10
+            * np.linalg.norm(strays, axis=-1).max()
+            / np.count_nonzero(self.variances, -1).max(initial=1)
+        )
+        slack = slack + reach * np.sqrt(self.variances)
         return Subspace(
             self.dim,
             Normalised(self.dim, completed._replace(lower=lower, which=which), log_det),

@@ -29,7 +29,9 @@ ROUNDING = 1e-10  # at unit diagonal: what cancellation leaves in a sample covar
 # up to a limit. Correlations of .9, .9 and .6, whose error is 0.3%, are then refused at any scale.
 _OF_OWN_VARIANCE, _OF_THE_BLOCK, _ROUNDING_ERRORS = 2e-5, 2e-4, 12
 _MOST_COUNTED = 50
+_MOST_ROUNDING = 0.02  # of the largest variance, which float16 would otherwise pass
 _PRINTED_DECIMALS = 6
+_ALL_CANCELLED = 2.0**-40
 
 
 def _precision(given: NDArray[Any]) -> float:
@@ -38,6 +40,14 @@ def _precision(given: NDArray[Any]) -> float:
         return float(np.finfo(given.dtype).eps)
     is_float32 = (given.astype(np.float32) == given).all() and (given * 1024.0 % 1).any()
     return 2.0**-23 if is_float32 else EPS
+
+
+def _is_all_cancelled(variances: Array) -> bool:
+    """Whether they are a few last bits of numbers near 1, like a posterior's at its observations.
+
+    A matrix that is merely small has all of its bits.
+    """
+    return bool((abs(variances) < _ALL_CANCELLED).all() and not (variances % 2.0**-60).any())
 
 
 def _same_block(given: NDArray[Any]) -> NDArray[np.bool_]:
@@ -64,10 +74,12 @@ def _floors(given: NDArray[Any], matrix: Array, tol: float) -> Array:
     counted, absolute = np.where(cancelled, _MOST_COUNTED, counts), np.full(len(matrix), tol)
     if (given.astype(np.float64).round(_PRINTED_DECIMALS).astype(given.dtype) == given).all():
         absolute = np.maximum(tol, 10.0**-_PRINTED_DECIMALS * np.sqrt(linked.sum(axis=1) - 1))
+    rounding = _ROUNDING_ERRORS * counts * _precision(given)
     return (
         (_OF_OWN_VARIANCE * counts - UNIT_NOISE).clip(0) * variances
         + np.minimum(absolute, np.maximum(_OF_THE_BLOCK * counted, tol) * block)
-        + _ROUNDING_ERRORS * counted * _precision(given) * (linked * variances).max(axis=1)
+        + rounding.clip(max=_MOST_ROUNDING) * (linked * variances).max(axis=1)
+        + min(tol, _ALL_CANCELLED) * _is_all_cancelled(diagonal(matrix))
     )
 
 

@@ -13,6 +13,11 @@ def diagonal(matrices: Array) -> Array:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
+def probe(size: int) -> Array:
+    """A vector so irregular that no null vector or error of a matrix misses it."""
+    return 1 + np.cos(np.arange(size) ** 2)
+
+
 def triangle(matrices: Array) -> Array:
     """The R of a QR decomposition."""
     return np.asarray(np.linalg.qr(matrices, mode="r"))

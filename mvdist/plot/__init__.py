@@ -149,7 +149,8 @@ def marginal(
     top = max(heights.max(), min(curve.max(), 1.5 * heights.max()))  # a pole would flatten the rest
     ax.set(xlabel=_name(law, k), ylabel=quantity, xlim=edges[[0, -1]], ylim=(0, 1.25 * top))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=whole))
-    ax.legend(loc="upper right", ncols=2)
+    outside = np.mean((values < edges[0]) | (values > edges[-1]))
+    ax.legend(loc="upper right", ncols=2, title=f"{outside:.0%} out of view" * int(outside > 0.01))
     return ax
 
 
@@ -167,7 +168,7 @@ def simplex(law: Discrete | Dirichlet, ax: Any = None) -> Any:
             units="xy",
             offsets=np.c_[x, y],
             offset_transform=ax.transData,
-            array=law.pmf(points),
+            array=_frames.cell_masses(law, points),
             cmap="YlGnBu",
             edgecolors="0.8",
             linewidths=0.3,

@@ -13,9 +13,11 @@ from ..laws.gmrf import GMRF
 from ..laws.location_scale import Elliptical
 
 _PILOT_DRAWS = 20_000
+_CELL_DRAWS = 500_000  # for a few percent of noise in the colour of a typical dot
 _MOST_VALUES = 2 * 10**8  # drawn for one histogram of a large law
 _TAIL = 3e-4  # the probability left out on each side
 _WIDEST = 4.0  # interquartile ranges each side of the median; tails that reach further are heavy
+_MOST_CUT = 0.04  # from a heavy tail: all that a Cauchy law has beyond that reach
 _GRID, _BINS, _STEPS = 141, 60, 45
 _TERMS = 2000  # from each end of a bin: enough for five digits of its mass
 _RIDGE = 0.95  # the correlation from which a square grid would miss the shape
@@ -31,9 +33,10 @@ def _reach(values: Array) -> tuple[float, float, bool]:
         values, [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL], method="nearest"
     )
     widest = _WIDEST * (third - first) or math.inf
+    left, right = np.quantile(values, [_MOST_CUT, 1 - _MOST_CUT], method="nearest")
     return (
-        max(low, middle - widest),
-        min(high, middle + widest),
+        max(low, min(left, middle - widest)),
+        min(high, max(right, middle + widest)),
         bool(max(high - middle, middle - low) > widest),
     )
 
@@ -130,6 +133,16 @@ def triangle(law: Law) -> tuple[Array, Array, list[str]]:
     digits = 3 - math.floor(math.log10(side))
     points = floors + side * (0.997 * shares + 0.001)  # just off the edge, where a pole may be
     return shares, points, [f"{value:.{digits}g}" for value in floors + side]
+
+
+def cell_masses(law: Discrete, points: Array) -> Array:
+    """The probability of each point of a `triangle`; or if it skips counts, of all that lie nearest."""
+    if points[:, 0].max() - points[:, 0].min() <= _STEPS:
+        return law.pmf(points)
+    from scipy.spatial import KDTree
+
+    nearest = KDTree(points).query(law.sample(_CELL_DRAWS, rng=0))[1]
+    return np.bincount(nearest, minlength=len(points)) / _CELL_DRAWS
 
 
 def lattice_shape(law: Law) -> tuple[int, int]:

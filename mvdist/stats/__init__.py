@@ -12,6 +12,7 @@ Examples
 array([20, 20, 20, 20])
 """
 
+import sys
 from typing import Any
 
 import scipy.stats
@@ -20,6 +21,9 @@ from ._elliptical import multivariate_normal_gen, multivariate_t_gen
 from ._simplex import dirichlet_gen, dirichlet_multinomial_gen, multinomial_gen
 
 __all__ = [*scipy.stats.__all__]
+
+for _name in ("contingency", "distributions", "mstats", "qmc"):  # for `from ... import` to find
+    sys.modules[f"{__name__}.{_name}"] = getattr(scipy.stats, _name)
 
 multivariate_normal = multivariate_normal_gen()
 multivariate_t = multivariate_t_gen()

@@ -9,6 +9,19 @@ from .._core import checks, labelling
 from .._core.labelling import Labels
 
 SCIPY = dict(vars(scipy.stats))  # before anyone patches ours in
+# What a user might assign in the hope of changing the law. Other names are free for their own use.
+_DERIVED = {
+    "dim",
+    "covariance",
+    "cov_object",
+    "shape_info",
+    "npcond",
+    "mean",
+    "cov",
+    "var",
+    "loc",
+    "scale",
+}
 _global_bits = np.random.get_bit_generator  # type: ignore[attr-defined]
 
 
@@ -77,9 +90,9 @@ class Frozen(Seeded):
         self._lent.update((name, (array, array.tobytes())) for name, array in lent.items())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "random_state":
-            super().__setattr__(name, value)
-        elif name in self._parameters or name in self._options:
+        if name in self._parameters or name in vars(self).get("_options", ()):
+            if self._parameters.get(name) == "loc" and np.ndim(value) == 0:
+                value = np.full(self._built.dim, value)
             is_by_component = self._parameters.get(name) in ("loc", "p", "alpha", "cov", "shape")
             matrix = name if name in ("cov", "shape") else ""
             self._refreeze(
@@ -89,10 +102,17 @@ class Frozen(Seeded):
                     else value
                 }
             )
+            if type(value) is np.ndarray and name in self._parameters and value.ndim:
+                self._lent[name] = value, value.tobytes()  # later writes count, as in SciPy
+        elif name not in _DERIVED:
+            super().__setattr__(name, value)
         else:
             raise AttributeError(
                 f"{name} cannot be assigned; the parameters are {[*self._parameters, *self._options]}"
             )
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._parameters, *self._options]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

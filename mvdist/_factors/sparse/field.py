@@ -7,6 +7,7 @@ import numpy as np
 from ..._core.checks import Array
 from ..._core.lazy import HasLazy, lazy
 from ...kernels.factors.sparse.symbolic import Supernodes
+from ..spectrum import probe
 from . import analysis, cholesky
 from .constraints import NO_GROUP, Groups
 from .symmetric import Compressed, Precision
@@ -54,12 +55,15 @@ class Field(HasLazy):
         self.factor = cholesky.factor(matrix, self.structure)
         self._require(self.factor.definite and self._is_well_above_singular(precision))
 
-    @staticmethod
-    def _require(definite: Any) -> None:
+    def _require(self, definite: Any) -> None:
         if not definite:
+            mend = (
+                "an update of an ICAR may leave only one level free among the components that it links"
+                if self.clusters
+                else "for an intrinsic field, whose rows sum to zero, use ICAR"
+            )
             raise NotDefiniteError(
-                "precision must be positive definite, but is singular or indefinite; "
-                "for an intrinsic field, whose rows sum to zero, use ICAR"
+                f"precision must be positive definite, but is singular or indefinite; {mend}"
             )
 
     def _is_well_above_singular(self, precision: Precision) -> bool:
@@ -67,10 +71,10 @@ class Field(HasLazy):
         if precision.dominance > 100 * _SINGULAR_BELOW:
             return True
         scales = np.sqrt(precision.diagonal)
-        probe = 1 + np.cos(np.arange(len(scales)) ** 2)  # irregular, so no null vector misses it
+        start = probe(len(scales))
         with np.errstate(all="ignore"):
-            image = self.factor.solve(scales * probe) * scales
-            return bool((image * probe).sum() > _SINGULAR_BELOW * (image * image).sum())
+            image = self.factor.solve(scales * start) * scales
+            return bool((image * start).sum() > _SINGULAR_BELOW * (image * image).sum())
 
     def _factor_under_sums(self, precision: Precision, a: Array) -> None:
         clusters, pull = self.clusters, self.matrix.times(a)
@@ -81,7 +85,7 @@ class Field(HasLazy):
         self.forms, self.pull, self.pinned = (
             a,
             pull,
-            clusters.sums(whole_pull) < _PINNED_BELOW * pins,
+            np.minimum(clusters.sums(whole_pull), clusters.sums(a * pull)) < _PINNED_BELOW * pins,
         )
         self._factor(self.matrix.with_doubled_diagonal(anchors[self.pinned]), precision)
         # With no pull, u has no weight in the gains, and so needs no solve.
@@ -145,6 +149,5 @@ class Field(HasLazy):
         alone = (
             self.forms * clusters.at_nodes(clusters.sums(self.forms) == 1) > 0
         )  # and so is fixed
-        return (
-            free + self.gains * (self.gains * of_sums - 2 * self._response)
-        ) * ~alone, free * ~alone
+        sizes = free + self.gains * self.gains * of_sums
+        return (sizes - 2 * self.gains * self._response) * ~alone, sizes * ~alone

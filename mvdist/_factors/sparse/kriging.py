@@ -15,7 +15,7 @@ from .constraints import NO_GROUP, Groups, Planes, Sums
 from .field import Field
 
 _MOST_ROUNDS = 40  # each gains 15 digits of the 600 that variances can span
-_CANCELLED = 1e-9  # a variance this far below its unconstrained value has lost too many digits
+_CANCELLED = 1e-6  # a variance this far below its unconstrained value has lost too many digits
 _ROUNDING = 1e-11  # of a corrected value, relative to the correction
 
 

@@ -107,7 +107,8 @@ class Margin:
             # In this unit a heavy tail falls over about 1, and the rule finds a faster fall by itself.
             unit = np.minimum(abs(start - self._quartiles[1]), abs(end - start))
             found = tanhsinh(
-                lambda t, start, unit: self._law.logpdf(start + side * unit * t),
+                # The rule cannot add a log of -inf, where the margin's own density underflows.
+                lambda t, start, unit: np.fmax(self._law.logpdf(start + side * unit * t), -1e300),
                 0.0,
                 np.where(unit > 0, abs(end - start) / unit, 1.0),
                 args=(start, unit),
