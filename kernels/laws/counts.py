@@ -18,7 +18,7 @@ from ..maths.elementary import SIGN_BIT, to_words
 from ..run import Plan, equipped, fill, plan
 from ..variates.binomial import SMALL_N, TABLE_N, Trials, attempt, retry
 from ..variates.binomial_table import ENTRIES_AN_N, Window, fill_table, look_up
-from ..variates.bits import SECOND, THIRD, Stream, group_rows, take_random
+from ..variates.bits import SECOND, Stream, group_rows, take_random
 from ..variates.halving import take_padded, to_chances, top_level
 from .dirichlet import Gammas, surveyed_gammas, take_weights
 from .simplex import most_trials, pick_trials, rows_best_alone, sum_tolerance, survey
@@ -123,11 +123,9 @@ def _split_trials(
     stream: Stream, block: Block, law: Binomials, chances: Tile, out: OutRows
 ) -> None:
     dim, width, half = out.shape[1], block.width, 1
-    counts, first_words = (
-        _take_trials(law.n, block, dim),
-        take_random(stream, block, SECOND, dim - 1),
-    )
-    second_words = first_words if law.small_n else take_random(stream, block, THIRD, dim - 1)
+    counts = _take_trials(law.n, block, dim)
+    words = take_random(stream, block, SECOND, (dim - 1) * (2 - law.small_n))
+    second = 0 if law.small_n else (dim - 1) * width
     tabled = len(law.windows) > 0 and width > 1
     step, before = max(1, _CHUNK // width) * width, mark(block.arena)
     while half < dim:
@@ -135,8 +133,8 @@ def _split_trials(
         for i in range(0, size, step):
             node, length = half * width + i, (min(step, size - i) + LANES - 1) // LANES
             u, v = (
-                stretch(first_words, node - width, length),
-                stretch(second_words, node - width, length),
+                stretch(words, node - width, length),
+                stretch(words, second + node - width, length),
             )
             trials = Trials(
                 stretch(counts, i, length), stretch(chances, node, length), u, v, law.small_n

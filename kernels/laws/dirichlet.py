@@ -43,7 +43,7 @@ def prepare_dirichlet(arena: Arena, alpha: Matrix) -> Gammas:
 
 @implements(plan)
 def _plan(law: Gammas, dim: int) -> Plan:
-    return Plan(3.0 * dim, 4 * dim, group_rows(dim), False, rows_best_alone(dim))
+    return Plan(3.0 * dim, 2 * dim, max(4 * LANES, group_rows(dim)), False, rows_best_alone(dim))
 
 
 @subroutine

@@ -18,7 +18,7 @@ LEAST_MASS, LARGEST_MASS = (
     1e300,
 )  # of sum(alpha); room to square, invert and take log-gammas
 WIDEST_MISS = 0.0201  # that of [0.17] * 6. A wider one is more likely a mistake.
-_ALWAYS_ALONE_FROM = 1000  # categories, from which a block of draws would only overflow the cache
+_ALWAYS_ALONE_FROM = 12_000  # categories, from which a block of draws would only overflow the cache
 _SUMS = 16  # that a long row is added in, whatever `LANES` is
 _FLOAT32_EPS, _FLOAT16_EPS = 2.0**-23, 2.0**-10
 _BEYOND_FLOAT16 = (1 << 42) - 1  # the bits of a float64 that a float16 lacks

@@ -63,20 +63,20 @@ def _plan(urn: Urn, dim: int) -> Plan:
 def _build_table(arena: Arena, weights: Vector, total: float, bits: int, table: OutIndices) -> None:
     """An entry's low `bits` are its alias. Above is the chance that it keeps a trial, in 63 bits."""
     shares, pending = new_scratch(arena, len(table)), new_integers(arena, table.shape)
-    size, small, large = len(table), 0, len(table)
+    size, small, large, scale = len(table), 0, len(table), len(table) / total
     for k in range(size):  # `pending` stacks small columns from its start, and large from its end
-        shares[k] = weights[k] / total * size if k < len(weights) else 0.0
-        pending[small] = pending[large - 1] = k
-        small, large = small + (shares[k] < 1.0), large - (shares[k] >= 1.0)
-        table[k] = k
+        share = shares[k] = weights[k] * scale if k < len(weights) else 0.0
+        pending[small] = pending[large - 1] = table[k] = k
+        small, large = small + (share < 1.0), large - (share >= 1.0)
     while small and large < size:
-        column, donor = pending[small - 1], pending[large]
-        table[column] = int(shares[column] * 2.0**63) >> bits << bits | donor
-        shares[donor] = (shares[donor] - 1.0) + shares[column]
-        if shares[donor] < 1.0:
-            pending[small - 1], large = donor, large + 1
-        else:
+        donor, left = pending[large], shares[pending[large]]
+        while small and left >= 1.0:
             small -= 1
+            share = shares[pending[small]]
+            table[pending[small]] = int(share * 2.0**63) >> bits << bits | donor
+            left = (left - 1.0) + share
+        if left < 1.0:
+            shares[donor], pending[small], small, large = left, donor, small + 1, large + 1
 
 
 @subroutine

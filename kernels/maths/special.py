@@ -19,7 +19,7 @@ def _stirling(a: Floats, log_a: Floats) -> Floats:
     return fma(inverse, polynomial(inverse * inverse, STIRLING), fma(log_a, -0.5, HALF_LOG_2PI))
 
 
-@subroutine
+@inline
 def log_gamma(a: Floats) -> Floats:
     """For 0 <= a <= 1e300, to an absolute error of 1e-14 or a few ulps."""
     small = a < _STIRLING_FROM

@@ -36,6 +36,8 @@ def _small_power(base: Floats, exponent: Floats) -> Floats:
     for bit in range(7):
         result = where((bits << (63 - bit)) >= SIGN_BIT, result * base, result)
         base *= base
+        if bit == 3 and not any_lane(exponent >= 16.0):
+            break
     return result
 
 
@@ -51,10 +53,9 @@ def next_mass(mass: Floats, n: Floats, odds: Floats, k: int) -> Floats:
 
 
 @inline
-def _invert(n: Floats, p: Floats, u: Floats, small_n: bool) -> Floats:
-    """Add the probabilities of 0, 1, 2, ... until they reach u. Needs n p < 700."""
-    odds, count = p / (1.0 - p), words(0)
-    total = mass = first_mass(n, p, small_n)
+def _invert(n: Floats, p: Floats, u: Floats, mass: Floats) -> Floats:
+    """Add the probabilities of 0, which is `mass`, 1, 2, ... until they reach u. Needs n p < 700."""
+    odds, count, total = p / (1.0 - p), words(0), mass
     for group in range(len(_RECIPROCALS) // 4):
         for step in range(4):
             count += where(total < u, words(1), 0)
@@ -153,15 +154,31 @@ class Trials(NamedTuple):
     small_n: bool
 
 
+@inline
+def _binomials_at(trials: Trials, s: int) -> tuple[Floats, Floats, Floats, Mask]:
+    """n, p, the first uniform, and which lanes use inversion."""
+    n, p = trials.n[s], abs(trials.chances[s])
+    return (
+        n,
+        p,
+        uniform(as_words(trials.first_words[s])),
+        (n * p < INVERSION_BELOW) | trials.small_n,
+    )
+
+
 @subroutine
 def attempt(trials: Trials, thorough: bool, counts: Tile) -> None:
     """Fill `counts`, with `FAILED` for a rejection or, unless `thorough`, outside BTRS's squeeze."""
-    for s in range(counts.size):
-        n, p, u = trials.n[s], abs(trials.chances[s]), uniform(as_words(trials.first_words[s]))
-        count, inverted = floats(0.0), (n * p < INVERSION_BELOW) | trials.small_n
+    for s in range(counts.size):  # apart from the search, whose unpredictable end would stall it
+        n, p, u, inverted = _binomials_at(trials, s)
+        counts[s] = 1.0
         # P(0) >= 1 - n p. The margin covers rounding, so skipping never changes a result.
         if any_lane(inverted & (u > (1.0 - 1e-13) - n * p)):
-            count = _invert(where(inverted, n, 0.0), p, u, trials.small_n)
+            counts[s] = first_mass(where(inverted, n, 0.0), p, trials.small_n)
+    for s in range(counts.size):
+        (n, p, u, inverted), count = _binomials_at(trials, s), floats(0.0)
+        if any_lane(counts[s] < u):
+            count = _invert(where(inverted, n, 0.0), p, u, counts[s])
         if any_lane(~inverted):
             v = uniform(as_words(trials.second_words[s]))
             if thorough:
