@@ -12,6 +12,7 @@ import scipy.stats
 import mvdist as M
 from mvdist import jit, stats
 
+import peers
 from grid import RNG, Case, covariance, shares
 from timing import Work
 
@@ -70,6 +71,56 @@ def single_long_draws() -> Iterator[Case]:
     for dim, level in itertools.product((2, 100, 10_000, 10**6), (0.1, 1.0, 3.0)):
         works = (partial(rng.dirichlet, np.full(dim, level)) for rng in (OURS, RNG))
         yield _case(f"one dirichlet alpha={level} K={dim}", "NumPy", 2, *works)
+
+
+UNIVARIATE = [
+    ("standard_normal",), ("normal", 1.0, 2.0), ("lognormal", 0.0, 1.0), ("standard_gamma", 2.5),
+    ("gamma", 0.4, 2.0), ("gamma", 1.0, 2.0), ("chisquare", 3.0), ("beta", 2.0, 3.0),
+    ("beta", 0.5, 0.5), ("standard_t", 5.0), ("binomial", 1, 0.3), ("binomial", 100, 0.3),
+    ("binomial", 10_000, 0.3), ("poisson", 4.0), ("poisson", 30.0), ("poisson", 1000.0),
+    ("negative_binomial", 3, 0.3),
+]  # fmt: skip
+
+
+def _beside_numpy(name: str, target: float, method: str, *arguments: Any) -> Case:
+    return _case(
+        name, "NumPy", target, *(partial(getattr(g, method), *arguments) for g in (OURS, RNG))
+    )
+
+
+def _beside_the_fastest(method: str, *arguments: Any) -> tuple[Work, Work]:
+    return partial(getattr(OURS, method), *arguments), peers.fastest_variates(*arguments)
+
+
+def univariate() -> Iterator[Case]:
+    for method, *given in UNIVARIATE:
+        name = f"{method}({', '.join(map(str, given))})"
+        for size, target in ((None, 0.6), (10, 0.6), (300, 1.5)):
+            yield _beside_numpy(f"{name} x{size or 1}", target, method, *given, size)
+        if method.endswith(("binomial", "poisson")):
+            each = given[-1] * RNG.uniform(0.7, 1.3, 100_000)
+            yield _beside_numpy(f"{name} x100000, per value", 4, method, *given[:-1], each)
+        else:
+            yield _beside_numpy(f"{name} x100000", 5, method, *given, 100_000)
+    for method, *given in (
+        ("standard_normal",),
+        *(("standard_gamma", a) for a in (0.4, 2.5, 30.0)),
+    ):
+        name = f"{method}({', '.join(map(str, given))}) x100000"
+        yield Case(
+            name, "MKL, randompack", 1.5, partial(_beside_the_fastest, method, *given, 100_000)
+        )
+
+
+def hypergeometric() -> Iterator[Case]:
+    for dim, (each, share) in itertools.product(
+        (3, 50, 2000), ((5, 0.3), (100, 0.5), (10**5, 0.1))
+    ):
+        colors = RNG.geometric(1 / each, dim)
+        arguments = ("multivariate_hypergeometric", colors, max(1, int(colors.sum() * share)))
+        for size, target in ((None, 1), (100_000 // dim, 3)):
+            name = f"hypergeometric K={dim}, {share} of {each} each x{size or 1}"
+            yield _beside_numpy(name, target, *arguments, size)
 
 
 def _by_a_law(mean: Any, cov: Any, size: int | None) -> Any:
@@ -164,4 +215,12 @@ def compiled_face() -> Iterator[Case]:
         yield _case(f"jit Gibbs steps d=10 x{steps}", "by hand", 1, *works)
 
 
-FACE_CASES = [*generator(), *single_long_draws(), *small_normals(), *scipy_face(), *compiled_face()]
+FACE_CASES = [
+    *generator(),
+    *single_long_draws(),
+    *univariate(),
+    *hypergeometric(),
+    *small_normals(),
+    *scipy_face(),
+    *compiled_face(),
+]

@@ -25,6 +25,21 @@ def mkl_normal(mean: Any, cov: Any, size: int) -> Callable[[], Any]:
     return methods[int(np.argmin(best_times(methods, 0.05)))]
 
 
+def fastest_variates(*shape_and_size: Any) -> Callable[[], Any]:
+    """Standard normals, or gammas if there is a shape, from MKL or randompack."""
+    *shape, size = shape_and_size
+    mkl = pytest.importorskip("mkl_random").MKLRandomState(1, brng="SFMT19937")
+    pack = pytest.importorskip("randompack").Rng()
+    if shape:
+        works = [
+            partial(mkl.standard_gamma, *shape, size),
+            partial(pack.gamma, size, shape=shape[0]),
+        ]
+    else:
+        works = [partial(mkl.standard_normal, size), partial(pack.normal, size)]
+    return works[int(np.argmin(best_times(works, 0.05)))]
+
+
 def canonical(b: Any, precision: Any, size: int, rng: np.random.Generator) -> Any:
     upper = linalg.cholesky(precision, check_finite=False)
     noise = linalg.solve_triangular(

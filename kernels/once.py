@@ -16,6 +16,7 @@ from .compiler.hints import (
     Matrix,
     NewCounts,
     NewFloats,
+    OneCounts,
     OneMatrix,
     OneVector,
     OutRows,
@@ -36,6 +37,7 @@ from .factors.dense import (
 from .laws.counts import prepare_compound, prepare_multinomial
 from .laws.dirichlet import prepare_dirichlet
 from .laws.elliptical import prepare_normal, prepare_skew_normal, prepare_student
+from .laws.hypergeometric import prepare_hypergeometric
 from .run import Team, draw, evaluate
 
 
@@ -132,6 +134,12 @@ def dirichlet_multinomial(
     arena: Arena, source: Source, out: NewCounts, n: int, alpha: OneVector
 ) -> None:
     _draw(arena, prepare_compound(arena, _count(arena, n), _row(alpha)), source, out)
+
+
+@kernel
+def hypergeometric(arena: Arena, source: Source, out: NewCounts, n: int, colors: OneCounts) -> None:
+    law = prepare_hypergeometric(arena, _count(arena, n), reshape(colors, (1, len(colors))))
+    _draw(arena, law, source, out)
 
 
 @kernel

@@ -24,7 +24,7 @@ from .laws.car import CAR, ICAR, car_precision
 from .laws.copulas.archimedean import ClaytonCopula, FrankCopula, GumbelCopula
 from .laws.copulas.elliptical import GaussianCopula, StudentCopula
 from .laws.copulas.joint import Joint
-from .laws.counts import DirichletMultinomial, Multinomial
+from .laws.counts import DirichletMultinomial, Multinomial, MultivariateHypergeometric
 from .laws.dirichlet import Dirichlet
 from .laws.elliptical import MultivariateNormal, MultivariateT
 from .laws.gmrf import GMRF
@@ -43,6 +43,7 @@ __all__ = [
     "GumbelCopula",
     "Joint",
     "Multinomial",
+    "MultivariateHypergeometric",
     "MultivariateNormal",
     "MultivariateSkewNormal",
     "MultivariateT",

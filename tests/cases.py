@@ -54,6 +54,13 @@ def compound(n, alpha, error=1.1):
     return Case(M.DirichletMultinomial, fit.dirichlet_multinomial, (n, alpha), (n, alpha * error))
 
 
+def hypergeometric(colors, n, moved=1):
+    """The wrong law has some of the first colour's items in the second."""
+    colors = np.array(colors)
+    wrong = colors + np.r_[-moved, moved, [0] * (len(colors) - 2)].astype(int)
+    return Case(M.MultivariateHypergeometric, fit.hypergeometric, (colors, n), (wrong, n), 200_000)
+
+
 def dirichlet(alpha):
     return Case(M.Dirichlet, fit.dirichlet, (np.array(alpha),), (np.array(alpha) * 1.06,), 200_000)
 
@@ -126,6 +133,12 @@ CASES = {
     "multinomial-threshold": multinomial(200, [0.105, 0.1, 0.7, 0.095]),
     "multinomial-btrs": multinomial(10**6, [0.7, 0.1, 0.2]),
     "multinomial-wide": multinomial(3000, shares(70), 20_000),
+    "hypergeometric-few": hypergeometric([30, 50, 20], 16),
+    "hypergeometric-most": hypergeometric([18, 17, 1], 19),
+    "hypergeometric-inversion": hypergeometric([390, 610], 51, 3),
+    "hypergeometric-rejection": hypergeometric([610, 390], 948, 1),
+    "hypergeometric-wide": hypergeometric((3000 * shares(37)).astype(int) + 9, 700),
+    "hypergeometric-huge": hypergeometric([2**52, 2**52 - 10**7, 10**7], 10**9, 10**10),
     "dirichlet": dirichlet([1.0, 5.0, 3.0]),
     "dirichlet-small": dirichlet([0.05, 0.9, 2.0, 0.3]),
     "dirichlet-wide": dirichlet(70 * shares(37)),

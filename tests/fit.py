@@ -96,6 +96,35 @@ def multinomial(x, n, p):
     )
 
 
+class _Hypergeometric:
+    """From ratios of its probabilities, since SciPy's is slow and loses digits with many items."""
+
+    def __init__(self, total, good, n):
+        mean = n * good // total
+        reach = int(12 * (mean * (1 - good / total)) ** 0.5) + 30
+        self.low = max(mean - reach, n + good - total, 0)
+        k = np.arange(self.low, min(mean + reach, n, good))
+        logs = np.r_[
+            0, np.cumsum(np.log((good - k) / (k + 1) * (n - k) / (total - good - n + k + 1)))
+        ]
+        self.table = np.cumsum(special.softmax(logs))
+
+    def ppf(self, levels):
+        return self.low + np.searchsorted(self.table, levels)
+
+    def cdf(self, counts):
+        return self.table[counts - self.low]
+
+
+def hypergeometric(x, colors, n):
+    assert (x.sum(axis=1) == n).all()
+    assert (x <= colors).all()
+    return combined(
+        against(_Hypergeometric(int(colors.sum()), int(colors @ pool), n), x @ pool)
+        for pool in _pools(len(colors))
+    )
+
+
 class _BetaBinomial:
     """SciPy's has a cdf that sums the pmf afresh for every point."""
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -182,3 +183,46 @@ def test_logits_beyond_underflow_keep_their_meaning(n):
     assert_close_logs(law.logpmf([n - 1, 1, 0]), np.log(n) - 800)
     assert_close_logs(law.marginal([0]).logpmf([n - 1, 1]), np.log(4 * n) - 800)
     assert_allclose(law.conditional([0], [n - 4]).mean, [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("colors", "n"),
+    [([2 * 10**9, 3 * 10**9, 5 * 10**9], 10), ([5, 0, 9], 7), ([3, 4], 7), ([0, 0], 0),
+     ([2**52, 2**51, 2**51], 2**52), ([2**53 - 9, 9], 2**53 - 3), ([10**6] * 300, 12345)],
+)  # fmt: skip
+def test_hypergeometric_probabilities_at_any_size(colors, n):
+    law = M.MultivariateHypergeometric(colors, n)
+    x = law.sample(5, rng=1)
+    with mp.workdps(60):
+        expected = [
+            float(mp.log(mp.fprod(map(mp.binomial, colors, row)) / mp.binomial(sum(colors), n)))
+            for row in x.tolist()
+        ]
+    np.testing.assert_allclose(law.logpmf(x), expected, rtol=0, atol=1e-11)
+    np.testing.assert_array_equal(M.default_rng(1).multivariate_hypergeometric(colors, n, 5), x)
+
+
+def test_hypergeometric_marginals_conditionals_and_batches():
+    law = M.MultivariateHypergeometric([[5, 2, 9, 4], [1, 8, 8, 3]], [[6], [11], [0]])
+    x = law.sample(rng=1)
+    seen = law.marginal([2, 0]).logpmf(np.stack([x[..., 2], x[..., 0], x[..., 1] + x[..., 3]], -1))
+    rest = law.conditional([2, 0], x[..., [2, 0]]).logpmf(x[..., [1, 3]])
+    np.testing.assert_allclose(seen + rest, law.logpmf(x), atol=1e-13)
+    assert law.logpmf([6, 0, 0, 0]).max() == -np.inf
+    assert fit.hypergeometric(law.sample(50_000, rng=1)[:, 1, 1], law.colors[1, 1], 11) > fit.PASS
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda law: law([3, 4], 8), "n must be at most sum"),
+        (lambda law: law([[3, 4], [1, 1]], 3), r"n\[1\] is 3"),
+        (lambda law: law([2**53, 1], 1), r"at most 2\*\*53"),
+        (lambda law: law([3, 4.5], 1), "whole number"),
+        (lambda law: law([3, 4, 2], 5).conditional([0], [4]), "at most colors"),
+        (lambda law: law([3, 4, 2], 8).conditional([0], [1]), "no more to draw"),
+    ],
+)
+def test_bad_hypergeometric_parameters(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(M.MultivariateHypergeometric)

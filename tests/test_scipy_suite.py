@@ -1,4 +1,4 @@
-"""SciPy's own tests of its five laws, run from its wheel with ours patched in."""
+"""SciPy's own tests of its six laws, run from its wheel with ours patched in."""
 
 import re
 import subprocess
@@ -10,14 +10,16 @@ EXPECTED_FAILURES = {
     "TestMultinomial::test_rvs_np": f"{STREAM}, for a p that does not sum to 1",
     "test_multivariate_normal_dimensions_mismatch": "pins SciPy's error text",
     "TestMultivariateT::test_mvt_with_inf_df_calls_normal": PRIVATE,
+    "TestMultivariateHypergeom::test_rvs_broadcasting": f"{STREAM}, within a standard error",
 }
 SELECTED = (
     "TestCovariance or TestMultivariateNormal or TestMarginal or TestDirichlet or TestMultinomial "
-    "or TestMultivariateT or test_multivariate_normal_dimensions or test_random_state_property"
+    "or TestMultivariateHypergeom or TestMultivariateT or test_multivariate_normal_dimensions or test_random_state_property"
 )
 RUNNER = """
 import sys, pytest, scipy.stats, mvdist.stats
-for name in "multivariate_normal multivariate_t dirichlet multinomial dirichlet_multinomial".split():
+laws = "multivariate_normal multivariate_t multivariate_hypergeom dirichlet multinomial"
+for name in [*laws.split(), "dirichlet_multinomial"]:
     setattr(scipy.stats, name, getattr(mvdist.stats, name))
 raises = pytest.raises  # the types of errors must agree, but not their texts
 pytest.raises = lambda *arguments, match=None, **options: raises(*arguments, **options)

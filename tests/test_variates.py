@@ -13,7 +13,7 @@ from mvdist.kernels.compiler.memory import load, store
 from mvdist.kernels.compiler.types import LANES
 from mvdist.kernels.compiler.vectors import as_words, lane_numbers, sqrt, where, words
 from mvdist.kernels.maths.coefficients import ZIGGURAT
-from mvdist.kernels.variates import binomial, gamma, normal
+from mvdist.kernels.variates import binomial, gamma, hypergeometric, normal, poisson
 from mvdist.kernels.variates.bits import Stream, uniform
 
 import fit
@@ -142,3 +142,77 @@ def test_normal_tail_counts():
     x = M.MultivariateNormal(np.zeros(10), np.eye(10)).sample(2_000_000, rng=1).ravel()
     assert fit.against(stats.norm(), x) > fit.PASS
     assert fit.against(stats.norm(), x[abs(x) < 4.4]) < fit.REJECT
+
+
+poisson_proposal = inline(lambda mean, u, _a, _b: poisson.propose(mean, u))
+poisson_height = inline(lambda mean, u, _a, _b: poisson.hat_height(mean, u))
+poisson_mass = inline(lambda mean, k, _a, _b: poisson.log_mass(mean, k))
+poisson_squeezed = inline(lambda mean, u, v, _: where(poisson.surely_accepts(mean, u, v), 1.0, 0.0))
+
+
+def test_ptrs_bounds_at_every_modest_mean():
+    mean, u = (
+        a.ravel() for a in np.meshgrid(np.geomspace(20, 3000, 700), np.linspace(0.001, 0.999, 3000))
+    )
+    k = lanewise(poisson_proposal, mean, u)
+    acceptance = stats.poisson.pmf(k, mean) / lanewise(poisson_height, mean, u)
+    assert acceptance.max() <= 1
+    assert not lanewise(poisson_squeezed, mean, u, acceptance).any()
+
+
+@pytest.mark.parametrize("p", [0.5, 0.37, 0.1, 1e-4])
+def test_btrs_bounds_at_every_modest_mean(p):
+    trials = np.unique(np.ceil(np.geomspace(20, 3000, 300) / p))
+    n, u = (a.ravel() for a in np.meshgrid(trials, np.linspace(0.001, 0.999, 2000)))
+    mode = lanewise(mode_of, n, p)
+    ratios = stats.binom.pmf(mode + lanewise(proposal, n, p, u), n, p) / stats.binom.pmf(mode, n, p)
+    acceptance = ratios / lanewise(height, n, p, u)
+    assert acceptance.max() <= 1
+    assert not lanewise(squeezed, n, p, u, acceptance).any()
+
+
+@pytest.mark.parametrize("mean", [20.0, 1e4 + 0.3, 1e10, 2.0**52])
+def test_ptrs_against_the_exact_pmf(mean):
+    u = np.linspace(0.01, 0.99, 500)
+    k = lanewise(poisson_proposal, mean, u).clip(0)
+    exact = np.array([float(int(j) * mp.log(mean) - mean - mp.loggamma(int(j) + 1)) for j in k])
+    np.testing.assert_allclose(lanewise(poisson_mass, mean, k), exact, 1e-13)
+    acceptance = np.exp(exact) / lanewise(poisson_height, mean, u)
+    assert acceptance.max() <= 1
+    assert not lanewise(poisson_squeezed, mean, u, acceptance).any()
+
+
+def log_hypergeometric(k, n, good, total):
+    return mp.log(mp.binomial(good, k) * mp.binomial(total - good, n - k) / mp.binomial(total, n))
+
+
+@pytest.mark.parametrize(
+    ("n", "good", "total"),
+    [
+        (0, 1, 2),
+        (3, 9, 18),
+        (16, 10**15, 2**53),
+        (17, 17, 34),
+        (10**8, 10**9, 2**53),
+        (39, 500, 1000),
+    ],
+)
+def test_the_hypergeometric_chance_of_none(n, good, total):
+    found = lanewise(inline(lambda a, b, c, _: hypergeometric.first_mass(a, b, c)), n, good, total)
+    assert found == pytest.approx(float(mp.exp(log_hypergeometric(0, n, good, total))), 1e-13, 0)
+
+
+@pytest.mark.parametrize(
+    ("n", "good", "total"),
+    [(40, 40, 80), (45, 900, 2001), (10**5, 10**6, 10**9), (2**52 - 1, 3**32, 2**53)],
+)
+def test_the_ratio_of_uniforms_against_the_exact_pmf(n, good, total):
+    hat = [inline(lambda a, b, c, _: hypergeometric.hat(a, b, c)[0]),
+           inline(lambda a, b, c, _: hypergeometric.hat(a, b, c)[1]),
+           inline(lambda a, b, c, _: hypergeometric.hat(a, b, c)[2])]  # fmt: skip
+    mode, centre, width = (float(lanewise(part, n, good, total)) for part in hat)
+    offsets = np.unique(np.rint(np.linspace(-2, 2, 200) * width))
+    ratios = [log_hypergeometric(int(mode + j), n, good, total) for j in (0, *offsets)]
+    u = np.array([float(mp.exp((ratio - ratios[0]) / 2)) for ratio in ratios[1:]])
+    assert u.max() <= 1 + 1e-14
+    assert (u * np.maximum(offsets + 1 - centre, centre - offsets) <= width / 2).all()

@@ -18,6 +18,7 @@ for law in (
     M.MultivariateSkewNormal([0, 0], CORR, [1, 2]),
     M.Multinomial(20, [0.4, 0.6]),
     M.DirichletMultinomial(20, [1, 2]),
+    M.MultivariateHypergeometric([30, 50], 20),
     M.Dirichlet([1, 2]),
     M.GMRF(CORR),
     M.CAR(MAP, 1, 0.5),

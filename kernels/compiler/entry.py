@@ -14,8 +14,8 @@ from numba.core import callconv, cgutils
 
 from .arena import Arena, allocate, close, emit_arena, new_owned, own, regain_gil, release_gil
 from .functions import Emitter, Typed, inline, lowered, subroutine
-from .hints import Either, Layout, OneVector
-from .memory import emit_buffer
+from .hints import Either, Layout, OneCounts, OneVector
+from .memory import emit_buffer, tile_at, write
 from .python import (
     HEAD,
     REFUSAL,
@@ -91,6 +91,12 @@ def _open_array(
     """The array, its data, and its shape as a stack. It must have `ndim` axes, unless that is 0."""
     if not _fits(thing, letter, item_size, flags):
         require(letter == _FLOAT and flags == _PLAIN)
+        if ndim == 0 and (
+            type_of(thing) == _PYTHON_INT() or _is_subtype(type_of(thing), _PYTHON_FLOAT())
+        ):
+            number = allocate(arena, 1)
+            write(tile_at(number, 1, 1), 0, _open_float(thing))
+            return thing, number, 1, 1, 1
         data = _copy_floats(arena, thing) if ndim == 1 and type_of(thing) == _LIST() else 0
         if data:
             return thing, data, 1, 1, peek(thing, HEAD)
@@ -243,7 +249,7 @@ def _unbox_all(
     ]
     if place is not None:
         columns, dtype = (
-            e.members(values[kinds.index(OneVector)])[2],
+            e.members(values[kinds.index(OneVector if OneVector in kinds else OneCounts)])[2],
             np.dtype(cast(Layout, layouts[place]).dtype),
         )
         owner, data, rows = e.members(

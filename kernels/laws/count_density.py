@@ -29,7 +29,7 @@ from ..compiler.vectors import (
     where,
 )
 from ..maths.elementary import TINY, add_exactly, log, log_any, to_words
-from ..maths.special import deviance, gamma_remainder, log_gamma
+from ..maths.special import deviance, factorial_remainder, gamma_remainder, log_gamma
 from ..run import Plan, log_density, plan
 from .simplex import (
     LARGEST_MASS,
@@ -149,7 +149,7 @@ def gamma_terms(arena: Arena, values: Matrix, careful: bool) -> Matrix:
 
 
 @subroutine
-def _take_counts(n: Indices, points: Points, block: Block, result: Tile) -> Tile:
+def take_counts(n: Indices, points: Points, block: Block, result: Tile) -> Tile:
     """The points, as floats from 0 to n. Start `result` at 0, at -inf off the support, or at NaN."""
     x = take_points(points, block)
     for s in range(x.strips):
@@ -174,14 +174,6 @@ def _log_factorial(count: Floats) -> Floats:
 
 
 @inline
-def _factorial_remainder(count: Floats) -> tuple[Floats, Floats]:
-    """log(k!) - k log(k) + k, and log(max(k, 1))."""
-    positive = maximum(count, 1.0)
-    log_count = log(positive)
-    return where(count > 0.0, gamma_remainder(positive, log_count) + log_count, 0.0), log_count
-
-
-@inline
 def _plain_multinomial(n: Floats, log_p: Matrix, block: Block, x: Tile, s: int) -> Floats:
     """The sum is compensated, so that the order of the categories does not show in it."""
     total, lost = _log_factorial(n), floats(0.0)
@@ -195,11 +187,11 @@ def _plain_multinomial(n: Floats, log_p: Matrix, block: Block, x: Tile, s: int) 
 @inline
 def _careful_multinomial(n: Floats, law: MultinomialTerms, block: Block, x: Tile, s: int) -> Floats:
     _, _, p, sums, log_p = law
-    total, log_n = _factorial_remainder(n)
+    total, log_n = factorial_remainder(n)
     scale = n / pick(sums, block, 0, s)  # p stays as given: dividing it would round each entry
     for k in range(x.rows):
         count, chance = x[k, s], pick(p, block, k, s)
-        remainder, log_count = _factorial_remainder(count)
+        remainder, log_count = factorial_remainder(count)
         log_ratio = log_count - log_n - pick(log_p, block, k, s)
         total -= remainder + deviance(count, scale * chance, fma(-scale, chance, count), log_ratio)
     return total
@@ -207,7 +199,7 @@ def _careful_multinomial(n: Floats, law: MultinomialTerms, block: Block, x: Tile
 
 @implements(log_density)
 def _multinomial(law: MultinomialTerms, points: Points, block: Block, result: Tile) -> None:
-    x = _take_counts(law.n, points, block, result)
+    x = take_counts(law.n, points, block, result)
     for s in range(x.strips):
         trials = pick_trials(law.n, block, s)
         if law.careful:
@@ -232,13 +224,13 @@ def _careful_compound(
     n: Floats, law: CompoundTerms, mass: Floats, block: Block, x: Tile, s: int
 ) -> Floats:
     """By Bayes' rule at the posterior mean of p: a multinomial times a ratio of two Dirichlets."""
-    total, log_n = _factorial_remainder(n)
+    total, log_n = factorial_remainder(n)
     log_mass, log_both = log_any(mass), log_any(mass + n)
     total += gamma_remainder(mass, log_mass) - gamma_remainder(mass + n, log_both)
     prior_share, data_share = mass / (mass + n), n / (mass + n)
     for k in range(x.rows):
         count, shape = x[k, s], pick(law.alpha, block, k, s)
-        remainder, log_count = _factorial_remainder(count)
+        remainder, log_count = factorial_remainder(count)
         log_sum = log_any(shape + count)
         product = shape * data_share
         excess = fma(count, prior_share, -product) - fma(shape, data_share, -product)
@@ -255,7 +247,7 @@ def _careful_compound(
 
 @implements(log_density)
 def _compound(law: CompoundTerms, points: Points, block: Block, result: Tile) -> None:
-    x, offset = _take_counts(law.n, points, block, result), floats(0.0)
+    x, offset = take_counts(law.n, points, block, result), floats(0.0)
     for s in range(x.strips):
         trials, mass = pick_trials(law.n, block, s), pick(law.sums, block, 0, s)
         if law.careful:

@@ -2,14 +2,20 @@
 
 import math
 
+import numpy as np
+
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import Floats
-from ..compiler.vectors import any_lane, fma, minimum, polynomial, sqrt, where
+from ..compiler.memory import gather
+from ..compiler.vectors import any_lane, floats, fma, maximum, minimum, polynomial, sqrt, where
 from .coefficients import LOG, NORMAL_TAIL, STIRLING
-from .elementary import exp, exp_moderate, log, log_any
+from .elementary import exp, exp_moderate, log, log_any, small_to_words
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _STIRLING_FROM = 8.0  # the range of the polynomial STIRLING
+_SMALL_ERRORS = np.array(
+    [0.0] + [a + math.log(math.factorial(a - 1) / a**a * math.sqrt(a)) for a in range(1, 8)]
+)
 _LOG_RANGE = 3 - 2 * math.sqrt(2)  # the range of the polynomial LOG
 
 
@@ -39,6 +45,27 @@ def gamma_remainder(a: Floats, log_a: Floats) -> Floats:
     if any_lane(a < _STIRLING_FROM):
         result = where(a < _STIRLING_FROM, log_gamma(a) - a * (log_a - 1.0), result)
     return result
+
+
+@inline
+def stirling_error(a: Floats) -> Floats:
+    """`gamma_remainder` plus log(a) / 2, for whole a >= 1. It needs no log."""
+    result = _stirling(a, floats(0.0))
+    if any_lane(a < _STIRLING_FROM):
+        result = where(
+            a < _STIRLING_FROM,
+            gather(_SMALL_ERRORS, small_to_words(minimum(a, _STIRLING_FROM)) & 7, 0),
+            result,
+        )
+    return result
+
+
+@inline
+def factorial_remainder(count: Floats) -> tuple[Floats, Floats]:
+    """log(k!) - k log(k) + k, and log(max(k, 1))."""
+    positive = maximum(count, 1.0)
+    log_count = log(positive)
+    return where(count > 0.0, fma(log_count, 0.5, stirling_error(positive)), 0.0), log_count
 
 
 @inline

@@ -1,32 +1,27 @@
 """Binomial variates with their own n <= 2^53 and p <= 1/2 in every lane.
 
 Small means use inversion, and the rest BTRS (Hörmann 1993, "The generation of binomial random
-variates"). Every lane makes one attempt; the failures are packed together and try again.
+variates").
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ..blocks import Block, components_at, take_vectors
-from ..compiler.functions import inline, subroutine
+from ..compiler.functions import implements, inline, subroutine
 from ..compiler.hints import Floats, Mask, Tile
-from ..compiler.memory import gather, read, read_index, stretch, write
-from ..compiler.types import LANES
-from ..compiler.vectors import any_lane, as_words, floats, floor, fma, minimum, sqrt, where, words
-from ..maths.elementary import SIGN_BIT, exp_moderate, log, log1p, small_to_floats
+from ..compiler.vectors import any_lane, as_words, floats, floor, fma, minimum, sqrt, where
+from ..maths.elementary import SIGN_BIT, exp_moderate, log, log1p
 from ..maths.special import gamma_remainder
-from .bits import ATTEMPT, BINOMIAL_RETRY, Stream, uniform, words_at
-from .queues import enqueue, entries
+from .bits import uniform
+from .counting import FAILED, INVERSION_BELOW, Trials, attempt, invert
 
-# BTRS is valid from a mean of 10. Inversion costs more with the mean, and is faster up to this one.
-INVERSION_BELOW = 20.0
 # Rows whose n are all this small use inversion alone. The larger limit is for those that can look it up.
 SMALL_N, TABLE_N = 39, 127
-# Under these limits, no count has more steps, or those beyond have probability below 1e-30. Only
-# rounding in the running sum can lead past them, and then the lane tries again.
-_RECIPROCALS = 1 / np.arange(1, TABLE_N + 2)
-FAILED = -1.0
+
+
+class Binomial(NamedTuple):
+    """Its p is the size of a trial's chance."""
+
+    one_word: bool  # if all n are small
 
 
 @inline
@@ -44,27 +39,6 @@ def _small_power(base: Floats, exponent: Floats) -> Floats:
 @inline
 def first_mass(n: Floats, p: Floats, small_n: bool) -> Floats:
     return _small_power(1.0 - p, n) if small_n else exp_moderate(n * log1p(-p))
-
-
-@inline
-def next_mass(mass: Floats, n: Floats, odds: Floats, k: int) -> Floats:
-    """The probability of k + 1, from that of k."""
-    return mass * fma(fma(n, odds, odds), read(_RECIPROCALS, k), -odds)
-
-
-@inline
-def _invert(n: Floats, p: Floats, u: Floats, mass: Floats) -> Floats:
-    """Add the probabilities of 0, which is `mass`, 1, 2, ... until they reach u. Needs n p < 700."""
-    odds, count, total = p / (1.0 - p), words(0), mass
-    for group in range(len(_RECIPROCALS) // 4):
-        for step in range(4):
-            count += where(total < u, words(1), 0)
-            mass = next_mass(mass, n, odds, 4 * group + step)
-            total += mass
-        if not any_lane(total < u):
-            break
-    k = small_to_floats(count)
-    return where((total < u) | (k > n), FAILED, k)
 
 
 @inline
@@ -144,16 +118,6 @@ def _btrs(n: Floats, p: Floats, u: Floats, v: Floats) -> Floats:
     return where(inside & (height <= bound), mode + offset, FAILED)
 
 
-class Trials(NamedTuple):
-    """Rows of vectors, with what each binomial needs. Its p is the size of its chance."""
-
-    n: Tile
-    chances: Tile
-    first_words: Tile
-    second_words: Tile  # unused if `small_n`
-    small_n: bool
-
-
 @inline
 def _binomials_at(trials: Trials, s: int) -> tuple[Floats, Floats, Floats, Mask]:
     """n, p, the first uniform, and which lanes use inversion."""
@@ -162,23 +126,24 @@ def _binomials_at(trials: Trials, s: int) -> tuple[Floats, Floats, Floats, Mask]
         n,
         p,
         uniform(as_words(trials.first_words[s])),
-        (n * p < INVERSION_BELOW) | trials.small_n,
+        (n * p < INVERSION_BELOW) | trials.method.one_word,
     )
 
 
-@subroutine
-def attempt(trials: Trials, thorough: bool, counts: Tile) -> None:
-    """Fill `counts`, with `FAILED` for a rejection or, unless `thorough`, outside BTRS's squeeze."""
+@implements(attempt)
+def _attempt(method: Binomial, trials: Trials, thorough: bool, counts: Tile) -> None:
     for s in range(counts.size):  # apart from the search, whose unpredictable end would stall it
         n, p, u, inverted = _binomials_at(trials, s)
         counts[s] = 1.0
         # P(0) >= 1 - n p. The margin covers rounding, so skipping never changes a result.
         if any_lane(inverted & (u > (1.0 - 1e-13) - n * p)):
-            counts[s] = first_mass(where(inverted, n, 0.0), p, trials.small_n)
+            counts[s] = first_mass(where(inverted, n, 0.0), p, method.one_word)
     for s in range(counts.size):
         (n, p, u, inverted), count = _binomials_at(trials, s), floats(0.0)
         if any_lane(counts[s] < u):
-            count = _invert(where(inverted, n, 0.0), p, u, counts[s])
+            odds = where(inverted, p / (1.0 - p), 0.0)
+            count = invert(counts[s], fma(n, odds, odds), odds, u)
+            count = where(count > n, FAILED, count)
         if any_lane(~inverted):
             v = uniform(as_words(trials.second_words[s]))
             if thorough:
@@ -187,42 +152,3 @@ def attempt(trials: Trials, thorough: bool, counts: Tile) -> None:
                 large = where(surely_accepts(n, p, u, v), hat(n, p)[3] + propose(n, p, u), FAILED)
             count = where(inverted, count, large)
         counts[s] = count
-
-
-@subroutine
-def retry(stream: Stream, block: Block, start: int, trials: Trials, counts: Tile) -> None:
-    """Replace each `FAILED` count. `start` is their flat offset among all of the block's binomials."""
-    queue, length = take_vectors(block, counts.size + 1), 0
-    for s in range(counts.size):
-        length = enqueue(queue, length, counts[s] < 0.0, s * LANES)
-    rows = (length + LANES - 1) // LANES
-    n, p, results = take_vectors(block, rows), take_vectors(block, rows), take_vectors(block, rows)
-    u, v = take_vectors(block, rows), take_vectors(block, rows)
-    attempts = 0  # the first one is the thorough test of the same words
-    while length:
-        rows = (length + LANES - 1) // LANES
-        for s in range(rows):
-            offsets = entries(queue, length, s * LANES)
-            n[s], p[s] = gather(trials.n, offsets, 0), gather(trials.chances, offsets, 0)
-            if attempts:
-                components, lanes = components_at(block, offsets + start)
-                u[s], v[s] = words_at(stream, lanes, components + (BINOMIAL_RETRY + attempts))
-            else:
-                u[s], v[s] = (
-                    gather(trials.first_words, offsets, 0),
-                    gather(trials.second_words, offsets, 0),
-                )
-        attempt(Trials(n, p, u, v, trials.small_n), True, stretch(results, 0, rows))
-        length = _keep_failures(queue, length, results, counts)
-        attempts += ATTEMPT
-
-
-@inline
-def _keep_failures(queue: Tile, length: int, results: Tile, counts: Tile) -> int:
-    kept = 0
-    for i in range(length):
-        offset = read_index(queue, i)
-        write(counts, offset, read(results, i))
-        write(queue, kept, offset)
-        kept += read(results, i) < 0.0
-    return kept

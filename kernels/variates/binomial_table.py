@@ -12,10 +12,11 @@ from ..compiler.functions import inline, subroutine
 from ..compiler.hints import OutVector, Table, Tile, Vector
 from ..compiler.memory import look_up_pair, read, tile_at
 from ..compiler.types import LANES
-from ..compiler.vectors import as_words, floats, lane_numbers, minimum, where
+from ..compiler.vectors import as_words, floats, fma, lane_numbers, minimum, where
 from ..maths.elementary import small_to_floats, small_to_words
-from .binomial import FAILED, TABLE_N, Trials, first_mass, next_mass
+from .binomial import TABLE_N, first_mass
 from .bits import uniform
+from .counting import FAILED, Trials, next_mass
 
 _BUCKET_BITS = 7  # then at most 3% of look-ups fail, and an n takes 2 KB
 _BUCKETS = 1 << _BUCKET_BITS
@@ -41,7 +42,7 @@ def fill_table(arena: Arena, p: float, window: Window, table: OutVector) -> None
         total = mass = first_mass(n, floats(p), True)
         for k in range(min(window.least + first + LANES, TABLE_N + 1)):
             sums[k] = total
-            mass = next_mass(mass, n, odds, k)
+            mass = next_mass(mass, fma(n, odds, odds), odds, k)
             total += mass
         for i in range(min(LANES, window.length - first)):
             row = window.start + (first + i) * ENTRIES_AN_N
@@ -66,7 +67,7 @@ def _fill_row(sums: Tile, lane: int, n: int, table: OutVector, row: int) -> None
 def look_up(
     table: Vector, windows: Table, first: int, strips: int, trials: Trials, counts: Tile
 ) -> None:
-    """As `binomial.attempt`, but with more `FAILED`. Each window from `first` on serves `strips` vectors."""
+    """As `counting.attempt`, but with more `FAILED`. Each window from `first` on serves `strips` vectors."""
     for k in range(counts.size // strips):
         least, length, start = windows[first + k, 0], windows[first + k, 1], windows[first + k, 2]
         for s in range(k * strips, (k + 1) * strips):

@@ -28,7 +28,7 @@ from ..maths.elementary import ONE_BITS
 
 # Purposes. FIRST is for normals or uniforms, and the next two for what a further stage needs.
 # GAMMA_TEST decides on a gamma, and POWERS is for the factor U^(1/a) of one with a small shape.
-FIRST, SECOND, THIRD, GAMMA_TEST, POWERS, NORMAL_RETRY, GAMMA_RETRY, BINOMIAL_RETRY = (
+FIRST, SECOND, THIRD, GAMMA_TEST, POWERS, NORMAL_RETRY, GAMMA_RETRY, COUNT_RETRY = (
     i << 36 for i in range(8)
 )
 ATTEMPT = 1 << 39

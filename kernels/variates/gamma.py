@@ -7,7 +7,7 @@ and the caller multiplies it by U^(1/a), in logs, since that factor underflows e
 from ..blocks import Block, components_at, pick_row, rows_for, take, take_vectors, varies
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import Floats, Mask, Matrix, Tile, Vector, Words
-from ..compiler.memory import gather, part, scatter
+from ..compiler.memory import gather, part, row_length, scatter
 from ..compiler.types import LANES
 from ..compiler.vectors import (
     any_lane,
@@ -61,7 +61,8 @@ def to_gammas(
     gammas: Tile,
 ) -> None:
     """Fill `gammas`, for the components from `first` on, from normals and words."""
-    varying, first_row, length = varies(shapes, block), rows_for(block, first), 0
+    varying, length = varies(shapes, block), 0
+    first_row = rows_for(block, first) if row_length(shapes) > 1 else 0
     queue, d, c = take_vectors(block, gammas.size + 1), floats(0.0), floats(0.0)
     for k in range(gammas.rows):
         for s in range(gammas.strips):

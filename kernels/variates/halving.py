@@ -76,3 +76,17 @@ def to_chances(weights: Tile, dim: int, width: int) -> None:
             chance = where(right <= left, right, -left) / where(total > 0.0, total, 1.0)
             store(weights, half * width + i, where(inside, chance, right))
         half //= 2
+
+
+@subroutine
+def to_pair_sums(weights: Tile, sums: Tile, dim: int, width: int) -> None:
+    """Replace weight ``j + half`` by its side's sum, and put the pair's at the same place in `sums`."""
+    half = top_level(dim)
+    while half:
+        size = min(half, dim - half) * width
+        for i in range(0, size, LANES):
+            left, node, inside = load(weights, i), half * width + i, _inside(i, size)
+            total = left + load(weights, node)
+            store(weights, i, where(inside, total, left))
+            store(sums, node, where(inside, total, load(sums, node)))
+        half //= 2

@@ -14,6 +14,7 @@ from ..kernels.compiler.hints import Record
 from ..kernels.compiler.python import Refused
 from ..kernels.laws.count_density import compound_terms, multinomial_terms
 from ..kernels.laws.counts import prepare_compound, prepare_multinomial
+from ..kernels.laws.hypergeometric import prepare_hypergeometric
 from ..kernels.laws.simplex import MAX_TRIALS
 from . import simplex
 
@@ -30,9 +31,13 @@ class _Counts(Discrete):
                 n=self._n.shape, **{name: self._weights.shape[:-1]}
             )
 
-    def _call(self, kernel: Any) -> Any:
+    def _call(self, kernel: Any, weights: Any = None) -> Any:
         """A kernel of n and the weights."""
-        n, weights, shape = self._n, self._weights, self._batch_shape
+        n, weights, shape = (
+            self._n,
+            self._weights if weights is None else weights,
+            self._batch_shape,
+        )
         if shape:
             n, weights = driver.rows_of(n, shape, 0), driver.rows_of(weights, shape)
         return compiled(kernel)(n, weights)
@@ -248,3 +253,64 @@ class DirichletMultinomial(_Counts):
     def _inflation(self) -> Array:
         mass = self._weights.sum(axis=-1)
         return np.asarray(self._n * ((self._n + mass) / (1 + mass)))
+
+
+class MultivariateHypergeometric(_Counts):
+    """The counts of each colour among `n` items that are drawn without replacement.
+
+    Parameters
+    ----------
+    colors : array_like, shape (..., K)
+        The number of items of each colour, up to 2**53 in all.
+    n : array_like, shape (...)
+        Whole numbers, up to the number of items.
+
+    Examples
+    --------
+    >>> MultivariateHypergeometric([5, 10, 15], 12).var.round(2)
+    array([1.03, 1.66, 1.86])
+    """
+
+    def __init__(self, colors: ArrayLike, n: ArrayLike) -> None:
+        labels, (colors,) = labelling.match({"colors": colors})
+        self._set_up(n, "colors", counts := checks.counts("colors", colors))
+        self._labels, self._colors = labels, counts
+        try:
+            self._sampler = self._call(prepare_hypergeometric, counts)
+        except Refused:
+            totals = np.asarray(counts.sum(axis=-1, dtype=object))
+            checks.require(
+                np.asarray(totals <= MAX_TRIALS), "sum(colors)", "be at most 2**53", totals
+            )
+            checks.require(
+                self.n <= totals.astype(np.int64), "n", "be at most sum(colors)", np.asarray(self.n)
+            )
+            raise
+
+    def _density_record(self) -> Record:
+        return self._sampler
+
+    @property
+    def colors(self) -> IndexArray:
+        """The number of items of each colour, of shape ``batch_shape + (dim,)``."""
+        return self._broadcast(self._colors, self._dim)
+
+    def conditional(self, idx: Any, values: ArrayLike) -> Self:
+        """The law of the other colours, given that those at `idx` have the counts `values`."""
+        observed, free, values = selection.observation(idx, values, self._dim, self._labels)
+        counts = checks.counts("values", values)
+        shape = checks.batch_shape(values=counts.shape[:-1], law=self._batch_shape)
+        counts = np.broadcast_to(counts, (*shape, len(observed)))
+        checks.require(counts <= self._colors[..., observed], "values", "be at most colors", counts)
+        others, left = self._colors[..., free], self._trials_left(observed, free, counts)
+        rule = "leave no more to draw than the other colours have"
+        checks.require(left <= others.sum(axis=-1), "values", rule, np.asarray(counts.sum(axis=-1)))
+        return type(self)(others, left)._labelled(labelling.take(self._labels, free))
+
+    def _with(self, n: IndexArray, weights: Array) -> Self:
+        return type(self)(weights, n)
+
+    @property
+    def _inflation(self) -> Array:
+        total = self._weights.sum(axis=-1)
+        return np.asarray(self._n * ((total - self._n) / np.maximum(total - 1, 1)))

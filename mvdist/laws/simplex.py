@@ -65,7 +65,7 @@ def pooled(
 
 
 def shares(weights: Array) -> Array:
-    return weights / weights.sum(axis=-1, keepdims=True)
+    return weights / weights.sum(axis=-1, keepdims=True).clip(5e-324)  # an urn may be empty
 
 
 def trial_variances(p: Array) -> Array:

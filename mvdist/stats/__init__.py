@@ -1,4 +1,4 @@
-"""scipy.stats, with five of its multivariate laws on mvdist's kernels. Every other name is SciPy's.
+"""scipy.stats, with six of its multivariate laws on mvdist's kernels. Every other name is SciPy's.
 
 Draws, densities, moments and entropies are mvdist's, with SciPy's arguments, shapes and error
 types. `cdf` and `fit` are passed to SciPy.
@@ -18,7 +18,12 @@ from typing import Any
 import scipy.stats
 
 from ._elliptical import multivariate_normal_gen, multivariate_t_gen
-from ._simplex import dirichlet_gen, dirichlet_multinomial_gen, multinomial_gen
+from ._simplex import (
+    dirichlet_gen,
+    dirichlet_multinomial_gen,
+    multinomial_gen,
+    multivariate_hypergeom_gen,
+)
 
 __all__ = [*scipy.stats.__all__]
 
@@ -29,6 +34,7 @@ multivariate_normal = multivariate_normal_gen()
 multivariate_t = multivariate_t_gen()
 dirichlet = dirichlet_gen()
 multinomial = multinomial_gen()
+multivariate_hypergeom = multivariate_hypergeom_gen()
 dirichlet_multinomial = dirichlet_multinomial_gen()
 
 

@@ -93,7 +93,14 @@ class Frozen(Seeded):
         if name in self._parameters or name in vars(self).get("_options", ()):
             if self._parameters.get(name) == "loc" and np.ndim(value) == 0:
                 value = np.full(self._built.dim, value)
-            is_by_component = self._parameters.get(name) in ("loc", "p", "alpha", "cov", "shape")
+            is_by_component = self._parameters.get(name) in (
+                "loc",
+                "p",
+                "alpha",
+                "colors",
+                "cov",
+                "shape",
+            )
             matrix = name if name in ("cov", "shape") else ""
             self._refreeze(
                 {

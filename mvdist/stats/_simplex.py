@@ -1,4 +1,4 @@
-"""`stats.dirichlet`, `stats.multinomial` and `stats.dirichlet_multinomial`."""
+"""The laws of `stats` on categories: the Dirichlet, and those of counts."""
 
 import contextlib
 import math
@@ -11,7 +11,12 @@ from .._core import checks, labelling
 from .._core.checks import Array
 from .._core.driver import at_once
 from ..kernels import once
-from ..laws.counts import DirichletMultinomial, Multinomial, sample_of_shape
+from ..laws.counts import (
+    DirichletMultinomial,
+    Multinomial,
+    MultivariateHypergeometric,
+    sample_of_shape,
+)
 from ..laws.dirichlet import Dirichlet
 from . import _entropy
 from ._frozen import SCIPY, Frozen, Seeded, squeezed
@@ -123,6 +128,25 @@ class dirichlet_multinomial_frozen(_Counts):
         return values
 
 
+def _integers(name: str, value: Any) -> Any:
+    array = checks.numbers(name, value)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    return array
+
+
+class multivariate_hypergeom_frozen(_Counts):
+    _name, _parameters = "multivariate_hypergeom", {"m": "colors", "n": "n"}
+
+    def __init__(self, m: Any, n: Any, seed: Any = None) -> None:
+        _integers("m", m)
+        law = MultivariateHypergeometric(m, _integers("n", n))
+        self._freeze(law, law.labels, seed)
+
+    def logpmf(self, x: Any) -> Any:
+        return super().logpmf(_integers("x", self._aligned(x)))
+
+
 class _Generic(Seeded):
     __call__: Any
 
@@ -207,3 +231,40 @@ class dirichlet_multinomial_gen(_Generic):
 
     def rvs(self, alpha: Any, n: Any, size: Any = None, random_state: Any = None) -> Any:
         return self(alpha, n).rvs(size, self._rng(random_state))
+
+
+class multivariate_hypergeom_gen(_Generic):
+    """`scipy.stats.multivariate_hypergeom`. Call it to freeze its parameters."""
+
+    __call__ = staticmethod(multivariate_hypergeom_frozen)
+
+    def _or_nan(self, method: str, m: Any, n: Any, *x: Any) -> Any:
+        """As in SciPy, it is NaN for each member of a batch that has no law."""
+        colors, drawn = _integers("m", m), _integers("n", n)
+        if not colors.size:
+            return getattr(SCIPY["multivariate_hypergeom"], method)(*x, m, n)
+        valid = (colors >= 0).all(axis=-1) & (drawn >= 0) & (drawn <= colors.sum(axis=-1))
+        if valid.all():
+            return getattr(self(m, n), method)(*x)
+        x = tuple(labelling.aligned("x", points, labelling.of(m)) for points in x)
+        values = getattr(self(colors.clip(0), drawn * valid), method)(*x)
+        axes = 0 if x else values.ndim - valid.ndim
+        return np.where(valid.reshape(valid.shape + (1,) * axes), values, np.nan)[()]
+
+    def logpmf(self, x: Any, m: Any, n: Any) -> Any:
+        return self._or_nan("logpmf", m, n, x)
+
+    def pmf(self, x: Any, m: Any, n: Any) -> Any:
+        return np.exp(self.logpmf(x, m, n))
+
+    def mean(self, m: Any, n: Any) -> Any:
+        return self._or_nan("mean", m, n)
+
+    def var(self, m: Any, n: Any) -> Any:
+        return self._or_nan("var", m, n)
+
+    def cov(self, m: Any, n: Any) -> Any:
+        return self._or_nan("cov", m, n)
+
+    def rvs(self, m: Any, n: Any, size: Any = None, random_state: Any = None) -> Any:
+        return self(m, n).rvs(size, self._rng(random_state))
