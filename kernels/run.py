@@ -13,7 +13,7 @@ from .variates.bits import Stream, group_rows
 
 _CACHED_VALUES = 4096  # 32 KB of scratch stays in any L1 cache
 _MOST_VALUES = 400_000  # 3 MB of scratch a thread, unless a single strip needs more
-_WIDEST_BLOCK = 512  # rows; wider blocks save no more overhead
+_WIDEST_BLOCK = 1024  # rows; wider blocks save no more overhead
 _PRODUCT_WIDTH = 4 * LANES  # rows that share each pass over a factor too large for the cache
 # In nanoseconds. Ctrl-C waits for the end of a piece; and handing the GIL over takes some 100.
 _LONGEST_PIECE, _LONGEST_WITH_GIL = 1e7, 2000.0

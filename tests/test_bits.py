@@ -82,7 +82,7 @@ def test_short_rows_take_turns_in_a_run():
 def test_a_rows_words_do_not_depend_on_its_block(count):
     whole = words_of(0, 1100, count)
     assert len(np.unique(whole)) == whole.size
-    for start, rows in [(0, 1), (511, 1), (3, 2), (500, 37), (17, 1000)]:
+    for start, rows in [(0, 1), (1023, 1), (3, 2), (500, 37), (17, 1000)]:
         np.testing.assert_array_equal(words_of(start, rows, count), whole[start : start + rows])
 
 
@@ -92,7 +92,7 @@ def test_draws_that_share_runs_are_independent_at_every_lag(dim):
     x = M.mvn_rng(np.zeros(dim), np.eye(dim), 2**20 // dim, rng=dim).ravel()
     for values in (x, (x * x - 1) / np.sqrt(2)):
         spectrum = np.fft.rfft(values, 2 * len(x))
-        scores = np.fft.irfft(abs(spectrum) ** 2)[1 : 520 * dim] / np.sqrt(len(x))
+        scores = np.fft.irfft(abs(spectrum) ** 2)[1 : 1030 * dim] / np.sqrt(len(x))
         assert 2 * stats.norm.sf(abs(scores).max()) * len(scores) > fit.PASS
         assert stats.chi2.sf(scores @ scores, len(scores)) > fit.PASS
 

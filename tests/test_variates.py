@@ -146,7 +146,7 @@ def test_normal_tail_counts():
 
 poisson_proposal = inline(lambda mean, u, _a, _b: poisson.propose(mean, u))
 poisson_height = inline(lambda mean, u, _a, _b: poisson.hat_height(mean, u))
-poisson_mass = inline(lambda mean, k, _a, _b: poisson.log_mass(mean, k))
+poisson_mass = inline(lambda mean, k, _a, _b: poisson.scaled_log_mass(mean, k))
 poisson_squeezed = inline(lambda mean, u, v, _: where(poisson.surely_accepts(mean, u, v), 1.0, 0.0))
 
 
@@ -176,7 +176,9 @@ def test_ptrs_against_the_exact_pmf(mean):
     u = np.linspace(0.01, 0.99, 500)
     k = lanewise(poisson_proposal, mean, u).clip(0)
     exact = np.array([float(int(j) * mp.log(mean) - mean - mp.loggamma(int(j) + 1)) for j in k])
-    np.testing.assert_allclose(lanewise(poisson_mass, mean, k), exact, 1e-13)
+    np.testing.assert_allclose(
+        lanewise(poisson_mass, mean, k) - np.log(k.clip(1)) / 2, exact, 1e-13
+    )
     acceptance = np.exp(exact) / lanewise(poisson_height, mean, u)
     assert acceptance.max() <= 1
     assert not lanewise(poisson_squeezed, mean, u, acceptance).any()

@@ -3,8 +3,8 @@
 import math
 
 from ..compiler.arena import Arena, allocate, new_floats, release_gil
-from ..compiler.functions import kernel, subroutine
-from ..compiler.hints import Stack, Tile, Vector
+from ..compiler.functions import inline, kernel, subroutine
+from ..compiler.hints import Stack, Tile, Vector, Walk
 from ..compiler.memory import gather, part, read, tile_at, write
 from ..compiler.python import require, tally
 from ..compiler.types import LANES
@@ -19,33 +19,40 @@ _SMALL = 16  # up to this dimension, filling vectors takes longer than the arith
 _MOST_WITH_GIL = 1024  # entries, which take a few microseconds
 
 
+@inline
+def _entry(matrices: Stack, at: Walk, j: int, k: int) -> float:
+    return read(matrices, at.start + (j * matrices.shape[2] + k) * at.step)
+
+
 @subroutine
-def _load_strip(matrices: Stack, origin: int, first: int, x: Tile) -> bool:
+def _load_strip(matrices: Stack, at: Walk, first: int, x: Tile) -> bool:
     """Load rows from `first` on, symmetrised, and say whether they are finite and symmetric."""
     dim = matrices.shape[2]
     rows = where(lane_numbers() + first < dim, lane_numbers() + first, first)
-    allowed = UNIT_NOISE * sqrt(gather(matrices, rows * (dim + 1), origin))
-    faults = floats(0.0)
+    allowed = UNIT_NOISE * sqrt(gather(matrices, rows * ((dim + 1) * at.step), at.start))
+    faults, down, across = floats(0.0), rows * (dim * at.step), rows * at.step
     for k in range(min(dim, first + LANES)):
         below, above = (
-            gather(matrices, rows * dim, origin + k),
-            gather(matrices, rows, origin + k * dim),
+            gather(matrices, down, at.start + k * at.step),
+            gather(matrices, across, at.start + k * dim * at.step),
         )
-        scale = math.sqrt(read(matrices, origin + k * (dim + 1)))
+        scale = math.sqrt(_entry(matrices, at, k, k))
         faults += where(abs(below - above) <= allowed * scale, 0.0, 1.0)
         x[k] = fma(above - below, 0.5, below)
     return not any_lane(faults > 0.0)
 
 
 @subroutine
-def _factor_strip(matrices: Stack, index: int, first: int, lower: Stack, scratch: Tile) -> float:
+def _factor_strip(
+    matrices: Stack, at: Walk, index: int, first: int, lower: Stack, scratch: Tile
+) -> float:
     """Extend one factor by the rows from `first` on, and return their least relative pivot.
 
     The result is 0 where the rows are not finite, symmetric and positive definite.
     """
     dim = lower.shape[2]
     origin, x = index * dim * dim, part(scratch, PANEL, dim)
-    if not _load_strip(matrices, origin, first, x):
+    if not _load_strip(matrices, at, first, x):
         return 0.0
     substitute(lower, origin, part(x, 0, first), part(scratch, 0, PANEL))
     least = 1.0
@@ -59,25 +66,22 @@ def _factor_strip(matrices: Stack, index: int, first: int, lower: Stack, scratch
         pivot = lane(column, i)
         if not pivot > 0.0:
             return 0.0
-        least = min(least, pivot / read(matrices, origin + j * dim + j))
+        least = min(least, pivot / _entry(matrices, at, j, j))
         write(lower, origin + j * dim + j, math.sqrt(pivot))
         x[j] = column * (1.0 / math.sqrt(pivot))
     return least
 
 
 @subroutine
-def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
+def _factor_small(matrices: Stack, at: Walk, index: int, lower: Stack) -> float:
     """`_factor_strip` for a whole matrix, in scalars. Row 0 of the factor briefly holds the scales."""
     dim, least = lower.shape[2], 1.0
     origin = index * dim * dim
     for j in range(dim):
-        write(lower, origin + j, math.sqrt(read(matrices, origin + j * dim + j)))
+        write(lower, origin + j, math.sqrt(_entry(matrices, at, j, j)))
         allowed = UNIT_NOISE * read(lower, origin + j)
         for k in range(j + 1):
-            below, above = (
-                read(matrices, origin + j * dim + k),
-                read(matrices, origin + k * dim + j),
-            )
+            below, above = _entry(matrices, at, j, k), _entry(matrices, at, k, j)
             if not abs(below - above) <= allowed * read(lower, origin + k):
                 return 0.0
             if j:
@@ -86,12 +90,12 @@ def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
         write(lower, origin + k, 0.0)
     for j in range(dim):
         row = origin + j * dim
-        pivot = read(matrices, row + j)
+        pivot = _entry(matrices, at, j, j)
         for k in range(j):
             pivot = fma(-read(lower, row + k), read(lower, row + k), pivot)
         if not pivot > 0.0:
             return 0.0
-        least = min(least, pivot / read(matrices, row + j))
+        least = min(least, pivot / _entry(matrices, at, j, j))
         write(lower, row + j, math.sqrt(pivot))
         inverse = 1.0 / math.sqrt(pivot)
         for i in range(1, dim - j):
@@ -103,11 +107,11 @@ def _factor_small(matrices: Stack, index: int, lower: Stack) -> float:
 
 
 @subroutine
-def _is_above_rounding(matrices: Stack, index: int, lower: Stack, x: Tile) -> bool:
+def _is_above_rounding(matrices: Stack, at: Walk, index: int, lower: Stack, x: Tile) -> bool:
     """Whether the least eigenvalue at unit diagonal is. A step of inverse iteration tells."""
     dim, along, square = lower.shape[2], 0.0, 0.0
     for j in range(dim):  # from a start so irregular that no null vector misses it
-        total = (j * j * 2654435761 % 1021 + 300) * math.sqrt(matrices[index, j, j])
+        total = (j * j * 2654435761 % 1021 + 300) * math.sqrt(_entry(matrices, at, j, j))
         for k in range(j):
             total = fma(-lower[index, j, k], read(x, k), total)
         write(x, j, total / lower[index, j, j])
@@ -115,7 +119,7 @@ def _is_above_rounding(matrices: Stack, index: int, lower: Stack, x: Tile) -> bo
     for back in range(dim):
         j = dim - 1 - back
         value = read(x, j) / lower[index, j, j]
-        square += value * matrices[index, j, j] * value
+        square += value * _entry(matrices, at, j, j) * value
         for k in range(j):
             write(x, k, fma(-lower[index, j, k], value, read(x, k)))
     return along > (4 * dim + 32) * 2.0**-52 * square
@@ -138,8 +142,11 @@ def log_determinants(arena: Arena, lower: Stack) -> Vector:
 
 
 @subroutine
-def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
-    """Lower factors, each one's least relative pivot (0 on failure), and whether any is doubtful."""
+def factorise(arena: Arena, matrices: Stack, step: int) -> tuple[Stack, Vector, bool]:
+    """Lower factors, each one's least relative pivot (0 on failure), and whether any is doubtful.
+
+    A `step` of -1, in place of 1, reads each matrix with its rows and columns reversed.
+    """
     count, dim, _ = matrices.shape
     require(0 < dim == matrices.shape[2])
     lower, pivots = new_floats(arena, matrices.shape), new_floats(arena, (count,))
@@ -150,12 +157,13 @@ def factorise(arena: Arena, matrices: Stack) -> tuple[Stack, Vector, bool]:
     for index in range(count):
         for k in range(dim * dim):
             write(lower, index * dim * dim + k, 0.0)
-        pivot = _factor_small(matrices, index, lower) if dim <= _SMALL else 1.0
+        at = Walk(index * dim * dim + (dim * dim - 1) * (step < 0), step)
+        pivot = _factor_small(matrices, at, index, lower) if dim <= _SMALL else 1.0
         for first in range(0, dim, LANES):
             operations = tally(operations + LANES * (first + _SMALL) * (first + _SMALL))
             if dim > _SMALL and pivot > 0.0:
-                pivot = min(pivot, _factor_strip(matrices, index, first, lower, scratch))
-        if 0.0 < pivot < DOUBTFUL_PIVOT and _is_above_rounding(matrices, index, lower, scratch):
+                pivot = min(pivot, _factor_strip(matrices, at, index, first, lower, scratch))
+        if 0.0 < pivot < DOUBTFUL_PIVOT and _is_above_rounding(matrices, at, index, lower, scratch):
             pivot = DOUBTFUL_PIVOT
         pivots[index] = pivot
         doubtful |= pivot < DOUBTFUL_PIVOT

@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 from ..blocks import Block, pick, store_shifted, take, varies
-from ..compiler.arena import Arena, new_floats, new_integers, new_scratch
+from ..compiler.arena import Arena, new_floats, new_integers
 from ..compiler.functions import implements, inline, kernel
 from ..compiler.hints import Factor, Floats, Indices, Matrix, OutRows, Stack, Tile, Vector
-from ..compiler.memory import gather, part, read, reshape, write
+from ..compiler.memory import gather, part
 from ..compiler.python import require
 from ..compiler.vectors import as_words, floats, fma, maximum, where
 from ..maths.special import HALF_LOG_2PI
@@ -85,7 +85,7 @@ def _numbered(arena: Arena, count: int) -> Indices:
 
 @kernel
 def prepare_cholesky(arena: Arena, matrices: Stack) -> Cholesky:
-    lower, pivots, doubtful = factorise(arena, matrices)
+    lower, pivots, doubtful = factorise(arena, matrices, 1)
     return Cholesky(lower.shape[2], lower, _numbered(arena, len(lower)), pivots, doubtful)
 
 
@@ -108,13 +108,7 @@ def prepare_triangle(arena: Arena, given: Stack) -> Cholesky:
 @kernel
 def prepare_precision(arena: Arena, matrices: Stack) -> Precision:
     """L is the Cholesky factor of the matrix with its rows and columns reversed, mirrored back."""
-    count, dim, columns = matrices.shape
-    size = dim * columns
-    reversed_matrices = reshape(new_scratch(arena, matrices.size), matrices.shape)
-    for i in range(count):
-        for k in range(size):
-            write(reversed_matrices, i * size + k, read(matrices, (i + 1) * size - 1 - k))
-    lower, pivots, doubtful = factorise(arena, reversed_matrices)
+    (count, dim, _), (lower, pivots, doubtful) = matrices.shape, factorise(arena, matrices, -1)
     for i in range(count):
         for k in range(dim // 2):
             for j in range(k, dim - 1 - k):

@@ -24,7 +24,7 @@ _CHUNK = 512  # variates at a time: they fit the L1 cache, and their failures fi
 
 @inline
 def splitting_plan(cost: float, dim: int) -> Plan:
-    return Plan(cost * dim, 4 * dim, group_rows(max(1, dim - 1)), False, rows_best_alone(dim))
+    return Plan(cost * dim, 4 * dim, group_rows(dim - 1), False, rows_best_alone(dim))
 
 
 @generic

@@ -31,8 +31,6 @@ def _small_power(base: Floats, exponent: Floats) -> Floats:
     for bit in range(7):
         result = where((bits << (63 - bit)) >= SIGN_BIT, result * base, result)
         base *= base
-        if bit == 3 and not any_lane(exponent >= 16.0):
-            break
     return result
 
 

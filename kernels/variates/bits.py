@@ -34,7 +34,6 @@ FIRST, SECOND, THIRD, GAMMA_TEST, POWERS, NORMAL_RETRY, GAMMA_RETRY, COUNT_RETRY
 ATTEMPT = 1 << 39
 RUN = 64  # long enough to hide two Philox blocks, short enough to stay in the L1 cache
 _SHARING_LANES = 16  # the widest vector
-_MOST_SHARERS = 32  # of a run, so that a group of rows is a block that fits the L1 cache
 _INDEX = (1 << 36) - 1
 _LOW = 0xFFFFFFFF
 
@@ -104,7 +103,7 @@ def _fill_run(stream: Stream, lanes: Words, slots: Words, tile: Tile, strip: int
 def group_rows(count: int) -> int:
     """The rows that share runs, if each takes `count` words. Blocks are best a multiple of this."""
     sharers = 1
-    while 2 * sharers * count <= RUN and sharers < _MOST_SHARERS:
+    while 2 * sharers * max(1, count) <= RUN:
         sharers *= 2
     return sharers * _SHARING_LANES
 
@@ -116,13 +115,17 @@ def _fill_shared(stream: Stream, slot: int, lead: int, tile: Tile) -> None:
     for start in range(-((stream.number - lead) & (group - 1)), end, group):
         for first in range(start, min(start + _SHARING_LANES, end), LANES):
             state = _seeded(stream, lane_numbers() + (first - lead), words(slot))
-            for at in range(first, min(start + group, end), _SHARING_LANES):
-                if at < 0:
-                    for _ in range(tile.rows):
-                        state = _advance(state)[1]
-                else:
-                    for k in range(tile.rows):
-                        tile[k, at // LANES], state = _advance(state)
+            skipped = max(0, (_SHARING_LANES - 1 - first) // _SHARING_LANES)
+            for _ in range(skipped * tile.rows):
+                state = _advance(state)[1]
+            s, last = (first + skipped * _SHARING_LANES) // LANES, min(start + group, end) // LANES
+            while tile.rows == 1 and s < last:  # an inner loop would double its time
+                tile[s], state = _advance(state)
+                s += _SHARING_LANES // LANES
+            while s < last:
+                for k in range(tile.rows):
+                    tile[k, s], state = _advance(state)
+                s += _SHARING_LANES // LANES
 
 
 @subroutine

@@ -10,7 +10,7 @@ from ..compiler.functions import implements, inline
 from ..compiler.hints import Floats, Mask, Tile
 from ..compiler.vectors import any_lane, as_words, floats, floor, fma, maximum, sqrt, where
 from ..maths.elementary import exp_moderate, log
-from ..maths.special import deviance, factorial_remainder
+from ..maths.special import deviance, stirling_error
 from .bits import uniform
 from .counting import FAILED, INVERSION_BELOW, Trials, attempt, invert
 
@@ -54,9 +54,16 @@ def surely_accepts(mean: Floats, u: Floats, v: Floats) -> Mask:
 
 
 @inline
-def log_mass(mean: Floats, k: Floats) -> Floats:
-    log_ratio = log(maximum(k, 1.0) / mean)
-    return -factorial_remainder(k)[0] - deviance(k, mean, k - mean, log_ratio)
+def scaled_log_mass(mean: Floats, k: Floats) -> Floats:
+    """The log of the probability of k times sqrt(max(k, 1))."""
+    count = maximum(k, 1.0)
+    rest = stirling_error(count) + deviance(count, mean, count - mean, log(count / mean))
+    return -where(k > 0.0, rest, mean)
+
+
+@inline
+def _accepts(mean: Floats, k: Floats, u: Floats, v: Floats) -> Mask:
+    return log(v * hat_height(mean, u) * sqrt(maximum(k, 1.0))) <= scaled_log_mass(mean, k)
 
 
 @implements(attempt)
@@ -72,8 +79,7 @@ def _attempt(method: Poisson, trials: Trials, thorough: bool, counts: Tile) -> N
             count = invert(counts[s], where(inverted, mean, 0.0), floats(0.0), u)
         if any_lane(~inverted):
             mean, v = maximum(mean, INVERSION_BELOW), uniform(as_words(trials.second_words[s]))
-            k, accepted = propose(mean, u), surely_accepts(mean, u, v)
-            if thorough:
-                accepted = log(v * hat_height(mean, u)) <= log_mass(mean, maximum(k, 0.0))
+            k = propose(mean, u)
+            accepted = _accepts(mean, k, u, v) if thorough else surely_accepts(mean, u, v)
             count = where(inverted, count, where(accepted & (k >= 0.0), k, FAILED))
         counts[s] = count
