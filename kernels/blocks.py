@@ -32,7 +32,7 @@ from .compiler.types import LANES
 from .compiler.vectors import as_words, floats, floor, fma, lane_numbers, where, words
 from .maths.elementary import small_to_floats, small_to_words
 
-PLAIN, INTEGERS, FOLDED = range(3)  # how points are encoded; for the last, see `laws.cube`
+PLAIN, INTEGERS, FOLDED = range(3)  # how points are encoded; for the last, see `laws.copulas.cube`
 
 
 class Block(NamedTuple):

@@ -150,10 +150,8 @@ def _allocator(dtype: type) -> Callable[[Arena, tuple[int, ...]], NDArray[Any]]:
     return new
 
 
-new_floats, new_integers = (
-    _allocator(np.float64),
-    _allocator(np.int64),
-)  # of (arena, shape); not filled
+# Of (arena, shape); not filled.
+new_floats, new_integers = (_allocator(np.float64), _allocator(np.int64))
 
 
 @typed_by(lambda *_: BufferType(np.float64, 1))

@@ -300,9 +300,8 @@ def emit_for_python(context: Any, module: Any, name: str, signature: Signature) 
     status = builder.call(body, [arena.value, things, result])
     e.attempt(close, arena)
     raise_if(builder.icmp_signed("==", status, REFUSAL), Refused)
-    raise_if(
-        builder.icmp_signed(">=", status, callconv.RETCODE_USEREXC), IndexError
-    )  # a bounds check
+    # A bounds check.
+    raise_if(builder.icmp_signed(">=", status, callconv.RETCODE_USEREXC), IndexError)
     builder.ret(builder.load(result))
 
 

@@ -13,10 +13,8 @@ from ..compiler.vectors import as_words, floats, lane, minimum, to_floats
 from ..maths.elementary import add_exactly
 
 MAX_TRIALS = 2**53  # beyond it, float64 cannot count
-LEAST_MASS, LARGEST_MASS = (
-    1e-300,
-    1e300,
-)  # of sum(alpha); room to square, invert and take log-gammas
+# Of sum(alpha); room to square, invert and take log-gammas.
+LEAST_MASS, LARGEST_MASS = (1e-300, 1e300)
 WIDEST_MISS = 0.0201  # that of [0.17] * 6. A wider one is more likely a mistake.
 _ALWAYS_ALONE_FROM = 12_000  # categories, from which a block of draws would only overflow the cache
 _SUMS = 16  # that a long row is added in, whatever `LANES` is
@@ -72,9 +70,8 @@ def survey(arena: Arena, weights: Matrix, low: float, high: float) -> tuple[Vect
                 total, lost = add_exactly(total, lost + lane(losses, i), lane(totals, i))
         for k in range(whole, dim):
             least = min(least, weights[row, k])
-            total, lost = add_exactly(
-                total, lost, weights[row, k]
-            )  # many tiny weights must not vanish
+            # Many tiny weights must not vanish.
+            total, lost = add_exactly(total, lost, weights[row, k])
         sums[row] = total + lost
         valid &= (total + lost >= low) & (total + lost <= high)
     require(valid and least >= 0.0)

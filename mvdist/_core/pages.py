@@ -35,7 +35,10 @@ def empty(shape: Shape, dtype: type) -> NDArray[Any]:
     if (waste := -size % _HUGE_PAGE) <= _MOST_WASTE * size:
         # NumPy asks for huge pages from 4 MB on. The part before the first is never touched.
         room = np.empty(size + waste + _HUGE_PAGE, np.uint8)
-        return np.ndarray(shape, dtype, room, -room.ctypes.data % _HUGE_PAGE)
+        first = -(start := room.ctypes.data) % _HUGE_PAGE
+        # Otherwise results are being freed, and `array` will be reused once it has been touched.
+        if _is_untouched(start + first + size + waste - mmap.PAGESIZE):
+            return np.ndarray(shape, dtype, room, first)
     _LIBC.madvise(
         ctypes.c_void_p(address & -mmap.PAGESIZE), ctypes.c_size_t(size), _MADV_POPULATE_WRITE
     )

@@ -5,7 +5,8 @@ An error, which is a negative eigenvalue or an asymmetry, is noise if it is with
 - 1e-4 of the component's own variance, as six printed digits leave, or in a large block 1e-3;
 - `tol`, and at most 1% of the block that the component is correlated with, as a difference of
   covariances leaves; that has errors alike in size, whatever the entry;
-- the rounding, in the entries' own precision, of the largest variance correlated with it.
+- the rounding, in the entries' own precision, of the largest variance correlated with it;
+- 1e-12, if all of the matrix is what cancellation left.
 
 Removing noise changes no positive variance.
 """

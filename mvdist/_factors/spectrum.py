@@ -51,9 +51,8 @@ class Spectrum(NamedTuple):
         noise = 4 * np.maximum(unit.shape[-1] * EPS * values[:, -1:], np.minimum(errors, nearby))
         values = np.where(values > noise, values, 0.0)
         order = np.argsort(values, axis=1, kind="stable")
-        scales = scales / np.sqrt(
-            np.matvec(squares, values).clip(0.25)
-        )  # so that variances stay as given
+        # So that variances stay as given.
+        scales = scales / np.sqrt(np.matvec(squares, values).clip(0.25))
         values, vectors = (
             np.take_along_axis(values, order, 1),
             np.take_along_axis(vectors, order[:, None], 2),

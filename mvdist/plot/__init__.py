@@ -176,9 +176,8 @@ def simplex(law: Discrete | Dirichlet, ax: Any = None) -> Any:
         ax.figure.colorbar(ax.add_collection(dots), ax=ax, label="probability", shrink=0.8)
     else:
         reach, density = 0.0, law.pdf(points)
-        cap = (
-            np.quantile(density, 0.97) if law.alpha.min() < 1 else density.max()
-        )  # poles on the edge
+        has_poles = law.alpha.min() < 1
+        cap = np.quantile(density, 0.97) if has_poles else density.max()
         levels, extend = (
             np.linspace(0, 1.001 * cap or 1, _LEVELS + 1),
             "max" if cap < density.max() else "neither",

@@ -130,9 +130,8 @@ class multivariate_normal_frozen(_Elliptical):
 
     def rvs(self, size: Any = 1, random_state: Any = None) -> Any:
         draws = self._law.sample(size, rng=self._rng(random_state))
-        return (
-            draws if _is_covariance_object(self._options.get("cov")) else squeezed(draws)
-        )  # as SciPy does
+        # As SciPy does.
+        return draws if _is_covariance_object(self._options.get("cov")) else squeezed(draws)
 
     def logcdf(self, x: Any, **options: Any) -> Any:
         return self._by_scipy("logcdf", x, **options)

@@ -93,9 +93,8 @@ class Field(HasLazy):
         sums_variance = clusters.sums(a * u)
         self.gains, determinants = u * clusters.at_nodes(1 / sums_variance), sums_variance
         if self.pinned.any():
-            h = (
-                self.factor.solve(pull.copy()) if pull.any() else pull
-            )  # then p w = a - h, which never cancels
+            # Then p w = a - h, which never cancels.
+            h = self.factor.solve(pull.copy()) if pull.any() else pull
             u_at_anchor = clusters.sums(a * (a - h)) / pins
             determinants = np.where(
                 self.pinned,
@@ -146,8 +145,7 @@ class Field(HasLazy):
         if not clusters:
             return free, free
         of_sums = clusters.at_nodes(clusters.sums(self.forms * self._response))
-        alone = (
-            self.forms * clusters.at_nodes(clusters.sums(self.forms) == 1) > 0
-        )  # and so is fixed
+        # A node that is alone in its sum is fixed.
+        alone = self.forms * clusters.at_nodes(clusters.sums(self.forms) == 1) > 0
         sizes = free + self.gains * self.gains * of_sums
         return (sizes - 2 * self.gains * self._response) * ~alone, sizes * ~alone

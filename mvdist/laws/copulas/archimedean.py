@@ -11,8 +11,8 @@ from ..._core import checks, driver
 from ..._core.checks import Array
 from ...kernels.compiler.build import compiled
 from ...kernels.compiler.hints import Record
-from ...kernels.laws import archimedean as draws
-from ...kernels.laws import archimedean_density as densities
+from ...kernels.laws.copulas import archimedean as draws
+from ...kernels.laws.copulas import archimedean_density as densities
 from .copula import Copula
 
 _WEAKEST = 1e-30  # a theta this close to independence changes no probability by a rounding error

@@ -42,7 +42,7 @@ class Copula(Continuous):
     def _cdf(self, u: Array) -> Array: ...
 
     def _log_density_folded(self, folded: Array) -> Array:
-        """See `kernels.laws.cube`. On an edge of the cube, it is the limit from inside."""
+        """See `kernels.laws.copulas.cube`. On an edge of the cube, it is the limit from inside."""
         return self._density(folded, FOLDED)
 
     @abc.abstractmethod

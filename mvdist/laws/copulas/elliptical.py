@@ -14,7 +14,7 @@ from ..._factors.base import Factored
 from ..._factors.dense import as_factor
 from ...kernels.compiler.hints import Factor, Record
 from ...kernels.factors.cholesky import UNIT_NOISE
-from ...kernels.laws import elliptical_copulas as kernels
+from ...kernels.laws.copulas import elliptical as kernels
 from . import student as _student
 from .copula import Copula
 

@@ -77,7 +77,7 @@ class Margin:
         return bool(np.isposinf(self._law.logpdf(self._quartiles)).all())
 
     def folded(self, x: Array, log_density: Array) -> Array:
-        """The distribution function at x, in the form of `kernels.laws.cube`."""
+        """The distribution function at x, in the form of `kernels.laws.copulas.cube`."""
         below = np.array(self.method("cdf", "a density")(x), np.float64)
         upper, tail = below > 0.5, np.minimum(below, 1 - below)
         if self.has("sf"):  # the cdf rounds to 1 long before the upper tail ends

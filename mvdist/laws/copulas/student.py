@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from ..._core.checks import Array
 from ...kernels.compiler.build import compiled
-from ...kernels.laws import elliptical_copulas
+from ...kernels.laws.copulas import elliptical as kernels
 from ...kernels.maths.student import CENTRE, TERMS
 
 NORMAL_DF = (
@@ -52,9 +52,7 @@ def table(df: float) -> Array:
 def signed_logs(table: Array, u: Array) -> Array:
     """log(1 + t^2 / df) at the quantiles t of u in (0, 1), with the sign of t."""
     logs = np.empty(u.shape)
-    compiled(elliptical_copulas.signed_logs)(
-        table, np.where(u > 0.5, u - 1, u).ravel(), logs.reshape(-1)
-    )
+    compiled(kernels.signed_logs)(table, np.where(u > 0.5, u - 1, u).ravel(), logs.reshape(-1))
     return logs
 
 

@@ -9,17 +9,17 @@ past the log that undoes it.
 
 from typing import NamedTuple
 
-from ..blocks import Block, store_rows, take
-from ..compiler.arena import new_scratch
-from ..compiler.functions import implements, inline, subroutine
-from ..compiler.hints import Floats, OutRows, Tile
-from ..compiler.memory import part
-from ..compiler.vectors import as_words, floats, floor, fma, maximum, minimum
-from ..maths.elementary import exp_moderate, exp_pair, expm1, log, log1p, log_near, sin_pi
-from ..run import fill
-from ..variates.bits import FIRST, Stream, take_random, uniform
-from ..variates.gamma import gamma_row, log_power_base
-from ..variates.normal import take_normals
+from ...blocks import Block, store_rows, take
+from ...compiler.arena import new_scratch
+from ...compiler.functions import implements, inline, subroutine
+from ...compiler.hints import Floats, OutRows, Tile
+from ...compiler.memory import part
+from ...compiler.vectors import as_words, floats, floor, fma, maximum, minimum
+from ...maths.elementary import exp_moderate, exp_pair, expm1, log, log1p, log_near, sin_pi
+from ...run import fill
+from ...variates.bits import FIRST, Stream, take_random, uniform
+from ...variates.gamma import gamma_row, log_power_base
+from ...variates.normal import take_normals
 from .cube import HUGE_LOG, inside
 
 # How far inside the edge of its support a draw of the negative Clayton stays, so that rounding

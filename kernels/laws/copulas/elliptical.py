@@ -2,23 +2,23 @@
 
 from typing import NamedTuple
 
-from ..blocks import Block, Points, store_rows, take
-from ..compiler.functions import implements, inline, kernel, subroutine
-from ..compiler.hints import Factor, Floats, OutRows, OutVector, Tile, Vector
-from ..compiler.memory import gather, read, scatter
-from ..compiler.types import LANES
-from ..compiler.vectors import any_lane, floats, fma, lane_numbers, maximum, minimum, sqrt, where
-from ..factors.interface import colour, log_peak, measure, normal_count, squared_length
-from ..maths import student
-from ..maths.elementary import exp_moderate, expm1, log1p
-from ..maths.special import HALF_LOG_2PI, far_normal_quantile, normal_quantile, normal_tail
-from ..run import Plan, fill, log_density, plan
-from ..variates.bits import Stream
-from ..variates.gamma import gamma_row, log_power_base
-from ..variates.normal import take_normals
+from ...blocks import Block, Points, store_rows, take
+from ...compiler.functions import implements, inline, kernel, subroutine
+from ...compiler.hints import Factor, Floats, OutRows, OutVector, Tile, Vector
+from ...compiler.memory import gather, read, scatter
+from ...compiler.types import LANES
+from ...compiler.vectors import any_lane, floats, fma, lane_numbers, maximum, minimum, sqrt, where
+from ...factors.interface import colour, log_peak, measure, normal_count, squared_length
+from ...maths import student
+from ...maths.elementary import exp_moderate, expm1, log1p
+from ...maths.special import HALF_LOG_2PI, far_normal_quantile, normal_quantile, normal_tail
+from ...run import Plan, fill, log_density, plan
+from ...variates.bits import Stream
+from ...variates.gamma import gamma_row, log_power_base
+from ...variates.normal import take_normals
+from ..elliptical import plan_beside
+from ..elliptical_density import t_correction
 from .cube import HUGE_LOG, Edges, inside, log_tail, take_folded
-from .elliptical import plan_beside
-from .elliptical_density import t_correction
 
 
 class GaussianCube(NamedTuple):

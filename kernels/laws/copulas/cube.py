@@ -9,11 +9,11 @@ So a folded value beyond 1 is a log, and an infinite one is on the edge.
 import math
 from typing import NamedTuple
 
-from ..blocks import FOLDED, Block, Points, take_points
-from ..compiler.functions import inline, subroutine
-from ..compiler.hints import Floats, Tile
-from ..compiler.vectors import floats, maximum, minimum, where
-from ..maths.elementary import LN2, TINY, log_any, log_near
+from ...blocks import FOLDED, Block, Points, take_points
+from ...compiler.functions import inline, subroutine
+from ...compiler.hints import Floats, Tile
+from ...compiler.vectors import floats, maximum, minimum, where
+from ...maths.elementary import LN2, TINY, log_any, log_near
 
 HUGE_LOG = 500.0  # from here on, log(1 + q) is log(q); and its exp leaves room for a factor
 _BELOW_ONE = 1 - 2.0**-53

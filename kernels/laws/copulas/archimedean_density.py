@@ -8,14 +8,14 @@ every polynomial in a form whose coefficients are positive.
 import math
 from typing import NamedTuple
 
-from ..blocks import Block, Points
-from ..compiler.arena import Arena, new_floats, new_scratch, release_gil
-from ..compiler.functions import implements, inline, kernel, subroutine
-from ..compiler.hints import Floats, Tile, Vector
-from ..compiler.memory import load, read, store
-from ..compiler.python import tally
-from ..compiler.types import LANES
-from ..compiler.vectors import (
+from ...blocks import Block, Points
+from ...compiler.arena import Arena, new_floats, new_scratch, release_gil
+from ...compiler.functions import implements, inline, kernel, subroutine
+from ...compiler.hints import Floats, Tile, Vector
+from ...compiler.memory import load, read, store
+from ...compiler.python import tally
+from ...compiler.types import LANES
+from ...compiler.vectors import (
     any_lane,
     floats,
     fma,
@@ -25,7 +25,7 @@ from ..compiler.vectors import (
     to_floats,
     where,
 )
-from ..maths.elementary import (
+from ...maths.elementary import (
     TINY,
     add_exactly,
     exp,
@@ -36,8 +36,8 @@ from ..maths.elementary import (
     log1p,
     log_near,
 )
-from ..maths.extended import UNIT, power
-from ..run import log_density
+from ...maths.extended import UNIT, power
+from ...run import log_density
 from .archimedean import log_one_minus_exp
 from .cube import Edges, minus_log, take_folded, unfold
 
@@ -148,9 +148,8 @@ def _gumbel(law: Archimedean, u: Tile, s: int) -> Floats:
     theta, logs, log_top = law.theta, law.logs, floats(-math.inf)
     for k in range(u.rows):
         value = minus_log(u[k, s])
-        log_value = u[k, s] = where(
-            u[k, s] < -1.0, u[k, s], log(value)
-        )  # so near 1, -log(u) is 1 - u
+        # So near 1, -log(u) is 1 - u.
+        log_value = u[k, s] = where(u[k, s] < -1.0, u[k, s], log(value))
         total, top, log_top = total + value, maximum(top, value), maximum(log_top, log_value)
     for k in range(u.rows):
         ratio = u[k, s] - log_top
