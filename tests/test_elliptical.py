@@ -257,6 +257,15 @@ def test_a_smooth_kernel_keeps_its_law_and_a_density_at_its_draws(jitter):
     assert (law.rank == 90) == (jitter > 1e-12)
 
 
+@pytest.mark.parametrize("count", [6, 10, 20, 40])
+@pytest.mark.parametrize("power", [0.25, 1])
+def test_marginals_and_conditionals_of_a_smooth_kernel_hold_its_draws(count, power):
+    law, first = M.MultivariateNormal(0 * LINE, SMOOTH**power, allow_singular=True), range(count)
+    x = law.sample(2000, rng=1)[:, first]
+    assert np.isfinite(law.marginal(first).logpdf(x)).all()
+    assert np.isfinite(law.conditional(first, x).mean).all()
+
+
 def test_rounding_in_a_singular_matrix_does_not_change_its_draws():
     noise = 1 + 2e-16 * np.cos(np.add.outer(LINE, LINE) * 1e6)
     first, second = (M.mvn_rng(np.zeros(90), cov, 9, 1) for cov in (SMOOTH, SMOOTH * noise))

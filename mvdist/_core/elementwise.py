@@ -59,17 +59,17 @@ def draw(
                 return None
         else:
             size, parameters = _spread(parameters, size)
-        out = pages.empty(size, dtype) if out is None else driver.checked_output(out, size, dtype)
+        rows = pages.empty(size, dtype) if out is None else driver.checked_output(out, size, dtype)
     except (Refused, TypeError, ValueError):
         return None
     kernel = _compiled(values, law)
     try:
-        if out.size < 2 * _LEAST_SHARE or (most := threads.default_count()) == 1:
-            kernel(rng._source, out, parameters, _ALONE)
+        if rows.size < 2 * _LEAST_SHARE or (most := threads.default_count()) == 1:
+            kernel(rng._source, rows, parameters, _ALONE)
         else:
             kernel(_ANY_SEED, _NO_VALUES, parameters, _ALONE)  # a refusal must leave `rng` as it is
-            seed, team_size = driver.fix_seed(rng).words, min(most, out.size // _LEAST_SHARE)
-            threads.share(lambda team: kernel(seed, out, parameters, team), team_size)
+            seed, team_size = driver.fix_seed(rng).words, min(most, rows.size // _LEAST_SHARE)
+            threads.share(lambda team: kernel(seed, rows, parameters, team), team_size)
     except Refused:
         return None
-    return out
+    return rows if out is None else out

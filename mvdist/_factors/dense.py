@@ -261,13 +261,8 @@ class Singular(_Dense):
         )
         log_det[members] = spectrum.log_pseudo_determinants()
         projectors[members] = spectrum.compose((spectrum.values == 0) * 1.0)
-        # A pivoted root keeps directions whose variance the spectrum counts as rounding.
-        strays = projectors @ (self.root * self._inverse_scales()[..., None]).reshape(lower.shape)
-        reach = (
-            10
-            * np.linalg.norm(strays, axis=-1).max()
-            / np.count_nonzero(self.variances, -1).max(initial=1)
-        )
+        # The draws of a pivoted root, or of a law that this is a marginal of, vary along what was lost.
+        reach = 10 * math.sqrt(spectrum.lost.max()) / self.dim  # the kernel adds up the slacks
         slack = slack + reach * np.sqrt(self.variances)
         return Subspace(
             self.dim,

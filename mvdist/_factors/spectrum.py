@@ -39,6 +39,7 @@ class Spectrum(NamedTuple):
     vectors: Array
     scales: Array
     errors: Array  # the size of each matrix's most negative eigenvalue
+    lost: Array  # the largest eigenvalue that counted as rounding, and yet may be real
 
     @classmethod
     def of(cls, matrices: Array) -> Self:
@@ -48,7 +49,9 @@ class Spectrum(NamedTuple):
         # Errors of either sign are alike in size, so negative eigenvalues show the noise; but only
         # among the components that they are correlated with.
         nearby = np.vecmat(np.matvec(unit != 0, np.matvec(squares, -values.clip(max=0))), squares)
-        noise = 4 * np.maximum(unit.shape[-1] * EPS * values[:, -1:], np.minimum(errors, nearby))
+        rounding = 4 * unit.shape[-1] * EPS * values[:, -1:]
+        noise = np.maximum(rounding, 4 * np.minimum(errors, nearby))
+        lost = values.max(axis=1, where=values <= rounding, initial=0)
         values = np.where(values > noise, values, 0.0)
         order = np.argsort(values, axis=1, kind="stable")
         # So that variances stay as given.
@@ -57,7 +60,7 @@ class Spectrum(NamedTuple):
             np.take_along_axis(values, order, 1),
             np.take_along_axis(vectors, order[:, None], 2),
         )
-        return cls(values, vectors, scales, errors[:, 0])
+        return cls(values, vectors, scales, errors[:, 0], lost)
 
     def compose(self, values: Array) -> Array:
         return (self.vectors * values[:, None, :]) @ self.vectors.mT
