@@ -35,8 +35,12 @@ def _small_power(base: Floats, exponent: Floats) -> Floats:
 
 
 @inline
-def first_mass(n: Floats, p: Floats, small_n: bool) -> Floats:
-    return _small_power(1.0 - p, n) if small_n else exp_moderate(n * log1p(-p))
+def first_mass(n: Floats, p: Floats) -> Floats:
+    small = n <= TABLE_N
+    mass = _small_power(1.0 - p, n) if any_lane(small) else floats(1.0)
+    if any_lane(~small):
+        mass = where(small, mass, exp_moderate(n * log1p(-p)))
+    return mass
 
 
 @inline
@@ -135,7 +139,7 @@ def _attempt(method: Binomial, trials: Trials, thorough: bool, counts: Tile) -> 
         counts[s] = 1.0
         # P(0) >= 1 - n p. The margin covers rounding, so skipping never changes a result.
         if any_lane(inverted & (u > (1.0 - 1e-13) - n * p)):
-            counts[s] = first_mass(where(inverted, n, 0.0), p, method.one_word)
+            counts[s] = first_mass(where(inverted, n, 0.0), p)
     for s in range(counts.size):
         (n, p, u, inverted), count = _binomials_at(trials, s), floats(0.0)
         if any_lane(counts[s] < u):

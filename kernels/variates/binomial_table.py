@@ -39,7 +39,7 @@ def fill_table(arena: Arena, p: float, window: Window, table: OutVector) -> None
     )
     for first in range(0, window.length, LANES):
         n = minimum(small_to_floats(lane_numbers() + (window.least + first)), TABLE_N)
-        total = mass = first_mass(n, floats(p), True)
+        total = mass = first_mass(n, floats(p))
         for k in range(min(window.least + first + LANES, TABLE_N + 1)):
             sums[k] = total
             mass = next_mass(mass, fma(n, odds, odds), odds, k)
