@@ -14,7 +14,8 @@ EXPECTED_FAILURES = {
 }
 SELECTED = (
     "TestCovariance or TestMultivariateNormal or TestMarginal or TestDirichlet or TestMultinomial "
-    "or TestMultivariateHypergeom or TestMultivariateT or test_multivariate_normal_dimensions or test_random_state_property"
+    "or TestMultivariateHypergeom or TestMultivariateT or "
+    "test_multivariate_normal_dimensions or test_random_state_property"
 )
 RUNNER = """
 import sys, pytest, scipy.stats, mvdist.stats

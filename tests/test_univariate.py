@@ -59,12 +59,8 @@ def test_each_value_follows_its_own_parameters(name):
         *map(np.array, zip(*rows, strict=True)), (100_001, len(rows))
     )
     assert fit.combined(map(fit.against, [LAWS[name](*row) for row in rows], x.T)) > fit.PASS
-    assert (
-        abs(
-            np.atleast_2d(np.corrcoef(x.T > np.median(x.T, 1, keepdims=True))) - np.eye(len(rows))
-        ).max()
-        < 0.016
-    )
+    correlations = np.corrcoef(x > np.median(x, axis=0), rowvar=False)
+    assert abs(correlations - np.eye(len(rows))).max() < 5 / len(x) ** 0.5
 
 
 @pytest.mark.parametrize(("name", "parameters", "_"), CASES)
