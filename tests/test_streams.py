@@ -132,7 +132,7 @@ def test_ctrl_c_leaves_most_of_a_long_call_undone(count):
 @pytest.mark.parametrize("name", ["t-9", "compound-small", "compound-long-urn", "gmrf"])
 def test_scratch_memory_does_not_grow_with_the_draws(name):
     law = CASES[name].law
-    out = law.sample(4_000_000 // law.dim)
+    out = law.sample(4_000_000 // law.dim, threads=2)  # so that all is compiled and started
     tracemalloc.start()
     law.sample(len(out), out=out, threads=2)
     peak = tracemalloc.get_traced_memory()[1]

@@ -17,6 +17,7 @@ MAX_TRIALS = 2**53  # beyond it, float64 cannot count
 LEAST_MASS, LARGEST_MASS = (1e-300, 1e300)
 WIDEST_MISS = 0.0201  # that of [0.17] * 6. A wider one is more likely a mistake.
 _ALWAYS_ALONE_FROM = 12_000  # categories, from which a block of draws would only overflow the cache
+_CATEGORIES_A_ROW = 100  # a wide block's scratch is fresh memory, which few draws do not repay
 _SUMS = 16  # that a long row is added in, whatever `LANES` is
 _FLOAT32_EPS, _FLOAT16_EPS = 2.0**-23, 2.0**-10
 _BEYOND_FLOAT16 = (1 << 42) - 1  # the bits of a float64 that a float16 lacks
@@ -31,9 +32,9 @@ def sum_tolerance(dim: int) -> float:
 @inline
 def rows_best_alone(dim: int) -> int:
     """Up to how many draws of a call are faster one by one, with their categories along the lanes."""
-    return (
-        MAX_TRIALS if dim >= _ALWAYS_ALONE_FROM else 0 if dim < 4 else 1 if dim < 32 else LANES // 2
-    )
+    if dim >= _ALWAYS_ALONE_FROM:
+        return MAX_TRIALS
+    return 0 if dim < 4 else 1 if dim < 32 else max(LANES // 2, dim // _CATEGORIES_A_ROW)
 
 
 @subroutine
