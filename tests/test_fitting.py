@@ -80,14 +80,57 @@ def test_independent_columns_of_mostly_zeros(make):
 
 def test_kendalls_taus_are_scipys():
     rng = np.random.default_rng(0)
-    data = (rng.normal(size=(300, 4)) + rng.normal(size=(300, 1))).round(0) + [
-        0,
-        0,
-        0,
-        1,
-    ] * rng.random((300, 1))
+    data = rng.normal(size=(300, 4)) + rng.normal(size=(300, 1))
     data[rng.random(data.shape) < 0.2] = np.nan
     assert_allclose(Ranks(data).taus(), pd.DataFrame(data).corr("kendall"), atol=1e-14)
+
+
+LIGHT_TIES = {
+    "per cent": lambda u: np.floor(100 * u),
+    "one decimal": lambda u: stats.norm.ppf(u).round(1),
+    "zero returns": lambda u: np.where(abs(u - 0.5) < 0.08, 0.5, u),
+}
+
+
+@pytest.mark.parametrize("kind", LIGHT_TIES)
+@pytest.mark.parametrize("tau", [0.3, 0.8, 0.95])
+def test_light_ties_leave_the_taus_as_they_were(kind, tau):
+    u = M.GaussianCopula.from_tau(tau, 12).sample(3000, rng=1)
+    u[:, 0] = 1 - u[:, 0]
+    found, expected = (M.GaussianCopula.fit(each).kendall_tau for each in (LIGHT_TIES[kind](u), u))
+    assert_allclose(found, expected, atol=4e-3)
+    assert abs((found - expected)[1:, 1:].mean()) < 1e-3
+
+
+@pytest.mark.parametrize("theta", [-0.95, -0.9, -0.6, -0.3])
+def test_a_negative_clayton_is_not_pulled_by_the_edge_of_its_support(theta):
+    u = M.ClaytonCopula(theta).sample(20_000, rng=1)
+    assert M.ClaytonCopula.fit(u).theta == pytest.approx(theta, abs=0.01)
+    assert M.ClaytonCopula.fit(np.r_[u[:2000], [[1e-9, 1e-9]]]).theta == pytest.approx(
+        theta, abs=0.05
+    )
+    assert M.ClaytonCopula.fit((u - 0.2).clip(0)).theta == pytest.approx(theta, abs=0.03)
+
+
+@pytest.mark.parametrize("dim", [2, 12])
+def test_a_repeated_column_leaves_df_as_it_is(dim):
+    u = M.StudentCopula(correlation(dim, 0.5), 4).sample(2000, rng=1)
+    expected, gaps = M.StudentCopula.fit(u).df, np.where(u[::-1, 1] < 0.1, np.nan, 0)
+    for repeat in (u[:, 0], -np.exp(u[:, 0]), u[:, 0] + gaps, u[:, 0].round(4)):
+        found = M.StudentCopula.fit(np.c_[u, repeat])
+        assert found.df == pytest.approx(expected, 1e-3)
+        assert abs(found.corr[0, -1]) > 0.999
+
+
+def test_the_nearest_correlation_at_any_scale_or_none():
+    signs = np.array([1, -1, 1, -1])
+    for scale in (1e2, 1e4):
+        assert_allclose(
+            M.nearest_correlation(scale * np.outer(signs, signs)), np.outer(signs, signs), 1e-6
+        )
+    for scale in (1e12, 1e300):
+        with pytest.raises(ValueError, match="divide a covariance by its standard deviations"):
+            M.nearest_correlation(scale * CORR)
 
 
 @pytest.mark.parametrize("days", [2500, 80])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mvdist as M
@@ -175,3 +176,11 @@ def test_labels_in_less_usual_places():
 def test_a_masked_number_of_trials_is_refused():
     with pytest.raises(ValueError, match="mask"):
         M.default_rng(0).multinomial(np.ma.array(3, mask=True), [0.5, 0.5])
+
+
+def test_an_xarray_dataset_has_a_variable_for_each_component():
+    law = M.MultivariateNormal(xr.Dataset({"a": 0.0, "b": 5.0}), np.eye(2))
+    points = xr.Dataset({"b": ("row", [5.0, 6, 7]), "a": ("row", [0.0, 0, 1])})
+    assert law.labels == ("a", "b")
+    np.testing.assert_array_equal(law.logpdf(points), law.logpdf([[0, 5], [0, 6], [1, 7]]))
+    assert M.GaussianCopula.fit(points).labels == ("b", "a")

@@ -1,10 +1,13 @@
 """`Joint`: its tables of quantiles, data as margins, covariances and Pearson correlations."""
 
+import collections
 import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -45,6 +48,8 @@ CONTINUOUS = {
     "gap": stats.rv_histogram(([1, 0, 2], [0, 1, 2, 3])), "new": stats.exp(stats.Normal(mu=1, sigma=2)),
     "noise": Counted(lambda u: np.log(u) * (1 + 1e-8 * np.sin(1e7 * u))),
     "atom": Counted(lambda u: np.maximum(u - 0.3, 0) ** 0.5), "steps": Counted(lambda u: np.floor(37 * u)),
+    "halfnorm": stats.halfnorm(), "levy": stats.levy_l(), "skewcauchy": stats.skewcauchy(0.5),
+    "cents": Counted(lambda u: np.floor(2**14 * u) / 100),
 }  # fmt: skip
 
 
@@ -65,6 +70,39 @@ def test_a_table_agrees_with_its_ppf(name):
 )  # fmt: skip
 def test_a_discrete_table_is_exact(margin):
     assert_array_equal(*quantiles(margin))
+
+
+@pytest.mark.parametrize("steps", [64, 4096, 2**20, 2**30, 10**13])
+def test_a_users_counts_stay_whole(steps):
+    x = M.Joint(LINE, [Counted(lambda u: np.floor(steps * u))]).sample(5000, rng=1)
+    assert_array_equal(x, np.floor(steps * LINE.sample(5000, rng=1)))
+
+
+def test_a_discrete_cdf_is_flat_between_atoms():
+    margins = [stats.hypergeom(20, 7, 12), stats.poisson(3, loc=0.1), stats.geom(0.3, 2)]
+    margins += [stats.Binomial(n=5, p=0.3)] if hasattr(stats, "Binomial") else []
+    for margin in margins:
+        law = M.Joint(M.FrankCopula(2), [margin, stats.norm()])
+        atoms, counts = np.unique(law.sample(100_000, rng=1)[:, 0], return_counts=True)
+        found = [
+            law.cdf(np.c_[atoms + step, np.full(len(atoms), np.inf)]) for step in (0, 0.5, 0.99)
+        ]
+        assert_allclose(found[0], counts.cumsum() / 100_000, atol=0.006)
+        assert_array_equal(found[1:], [found[0]] * 2)
+        assert_allclose(law._margin_density(0, atoms), counts / 100_000, atol=0.006)
+
+
+def test_a_table_of_margins_is_aligned_by_label():
+    columns = {"b": [10.0, 20], "a": [1.0, 2]}
+    copula = M.GaussianCopula(pd.DataFrame(np.eye(2), list("ab"), list("ab")))
+    for table in (
+        pl.DataFrame(columns),
+        xr.Dataset({name: ("row", values) for name, values in columns.items()}),
+        xr.DataArray(list(columns.values()), {"name": list(columns)}, ("name", "row")),
+        pd.DataFrame(columns).to_records(index=False),
+        collections.namedtuple("Margins", columns)(**columns),
+    ):
+        assert_array_equal(M.Joint(copula, table).mean, [1.5, 15])
 
 
 def test_a_table_is_built_once_and_only_for_a_large_call():

@@ -39,6 +39,8 @@ def numbers(name: str, value: Any) -> NDArray[Any]:
             )
         if hasattr(value, "to_dense"):
             raise TypeError(f"{name} must be an array, not {value!r}")
+        if hasattr(value, "data_vars"):  # an xarray Dataset, with a variable for each component
+            value = np.moveaxis(value.to_dataarray().to_numpy(), 0, -1)
         try:
             value = np.asarray(value)
         except ValueError as error:

@@ -46,12 +46,30 @@ def of(value: Any, axis: int = -1) -> Labels:
         return None
     if not hasattr(value, "__array__"):
         return value.labels if isinstance(value, Labelled) else None
+    if hasattr(value, "data_vars"):  # an xarray Dataset, whose variables are the last axis
+        return tuple(value.data_vars) if axis == -1 else None
     if hasattr(value, "iloc"):
         index = value.axes[axis]  # `value_counts` gives one level of tuples
         return tuple(index.get_level_values(0) if index.nlevels == 1 else index)
     if hasattr(value, "indexes") and value.dims:
         return tuple(value.indexes.get(value.dims[axis], ())) or None
-    return tuple(value.columns) if hasattr(value, "columns") and axis == -1 else None
+    names = getattr(value, "column_names", None) or getattr(value, "columns", None)  # Arrow; polars
+    return tuple(names) if names is not None and axis == -1 else None
+
+
+def named_items(collection: Any) -> tuple[Labels, list[Any]]:
+    """The names and values of a mapping or a table's columns, or else the items of a sequence."""
+    if hasattr(collection, "items"):
+        return tuple(collection.keys()), [item for _, item in collection.items()]
+    if fields := getattr(collection, "_fields", None):
+        return fields, list(collection)
+    if hasattr(collection, "columns"):
+        names = of(collection)
+    else:
+        names = getattr(getattr(collection, "dtype", None), "names", None)
+    if names:
+        return names, [collection[name] for name in names]
+    return of(collection, 0) if hasattr(collection, "indexes") else None, list(collection)
 
 
 def of_rows(value: Any) -> Labels:

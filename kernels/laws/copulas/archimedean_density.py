@@ -40,7 +40,7 @@ from ...maths.extended import UNIT, power
 from ...maths.special import softplus
 from ...run import log_density
 from .archimedean import log_one_minus_exp
-from .cube import Edges, minus_log, take_folded, unfold
+from .cube import Edges, log_minus_log, minus_log, take_folded, unfold
 
 INDEPENDENT, CLAYTON, GUMBEL, FRANK = range(4)
 _LINEAR_FROM = 40.0  # beyond this a, -log(1 - exp(-a)) is exp(-a) to rounding
@@ -151,8 +151,7 @@ def _gumbel(law: Archimedean, u: Tile, s: int) -> Floats:
     theta, logs, log_top = law.theta, law.logs, floats(-math.inf)
     for k in range(u.rows):
         value = minus_log(u[k, s])
-        # So near 1, -log(u) is 1 - u.
-        log_value = u[k, s] = where(u[k, s] < -1.0, u[k, s], log(value))
+        log_value = u[k, s] = log_minus_log(u[k, s])
         total, top, log_top = total + value, maximum(top, value), maximum(log_top, log_value)
     for k in range(u.rows):
         ratio = u[k, s] - log_top

@@ -13,7 +13,7 @@ from ...blocks import FOLDED, Block, Points, take_points
 from ...compiler.functions import inline, subroutine
 from ...compiler.hints import Floats, Tile
 from ...compiler.vectors import floats, maximum, minimum, where
-from ...maths.elementary import LN2, TINY, log_any, log_near
+from ...maths.elementary import LN2, TINY, exp_pair, log, log_any, log_near
 
 HUGE_LOG = 500.0  # from here on, log(1 + q) is log(q); and its exp leaves room for a factor
 _BELOW_ONE = 1 - 2.0**-53
@@ -61,9 +61,32 @@ def unfold(folded: Floats) -> Floats:
 
 
 @inline
+def fold_minus_log(x: Floats) -> Floats:
+    """The folded point u whose -log(u) is x >= 0."""
+    value, excess = exp_pair(-x)
+    return where(x > HUGE_LOG, x, where(x > LN2, value, minimum(excess, -TINY)))
+
+
+@inline
+def as_result(folded: Floats, signed: bool) -> Floats:
+    """A point strictly inside the cube: plain, or as a *signed tail*, which is folded but never a log.
+
+    A signed tail stops at `TINY`, and so one of that size stands for any smaller one too.
+    """
+    tail = maximum(where(abs(folded) > 1.0, 0.0, abs(folded)), TINY)
+    return where(folded < 0.0, -tail if signed else minimum(1.0 - tail, _BELOW_ONE), tail)
+
+
+@inline
 def log_tail(folded: Floats) -> Floats:
     """log(min(u, 1 - u))."""
     return where(abs(folded) > 1.0, -abs(folded), log_any(abs(folded)))
+
+
+@inline
+def log_minus_log(folded: Floats) -> Floats:
+    """log(-log(u)). Where 1 - u is too small for a float, -log(u) equals it."""
+    return where(folded < -1.0, folded, log(minus_log(folded)))
 
 
 @inline

@@ -19,7 +19,7 @@ from ...maths.elementary import TINY, exp, exp_moderate, expm1, hypot, log, log1
 from ...maths.special import normal_tail
 from ...run import Plan, log_density, plan
 from ..elliptical import plan_beside
-from .cube import HUGE_LOG, Edges, take_folded
+from .cube import HUGE_LOG, Edges, as_result, take_folded
 from .elliptical import from_tail, normal_score, quantile_logs
 
 
@@ -37,12 +37,14 @@ class Forward(NamedTuple):
 
 class Inverse(NamedTuple):
     chain: Record
+    signed: bool = False  # whether a copula's results are signed tails; see `cube.as_result`
 
 
 class ToCube(NamedTuple):
     """It maps the first components of a point through the distribution function of one t."""
 
     table: Vector
+    signed: bool
 
 
 @implements(plan)
@@ -61,13 +63,18 @@ def _with_sign(size: Floats, sign: Floats) -> Floats:
     return where(sign < 0.0, -size, size)
 
 
+@inline
+def _from_tail(x: Floats, tail: Floats, signed: bool) -> Floats:
+    return as_result(_with_sign(maximum(tail, TINY), where(x < 0.0, 1.0, -1.0)), signed)
+
+
 @subroutine
-def _t_chance(table: Vector, y: Floats, log_unit: Floats) -> Floats:
-    """The distribution function where t^2 / df is ``y^2 exp(log_unit)``."""
+def _t_tail(table: Vector, y: Floats, log_unit: Floats) -> Floats:
+    """The smaller tail where t^2 / df is ``y^2 exp(log_unit)``."""
     size = minimum(abs(y), 1e40)
     beyond = maximum(log_unit - HUGE_LOG, 0.0) + 2.0 * log(maximum(abs(y) * 1e-40, 1.0))
     q = size * size * exp_moderate(minimum(log_unit, HUGE_LOG))
-    return from_tail(y, student.tail(table, q, log1p(q) + beyond))
+    return student.tail(table, q, log1p(q) + beyond)
 
 
 @inline
@@ -114,7 +121,7 @@ def _forward(job: Forward, points: Points, block: Block, u: Tile) -> None:
                 u[k, s] = from_tail(y[k, s], normal_tail(y[k, s]))
                 continue
             given = (y[k, s] / root, floats(0.0)) if k else (y[k, s], log_units[s])
-            u[k, s] = _t_chance(_table(chain.tables, k), given[0], given[1])
+            u[k, s] = from_tail(given[0], _t_tail(_table(chain.tables, k), given[0], given[1]))
             root = hypot(root, abs(y[k, s]))
 
 
@@ -145,9 +152,10 @@ def _inverse(job: Inverse, points: Points, block: Block, result: Tile) -> None:
             if not chain.is_copula:
                 result[k, s] = fma(y[k, s], scale, pick(chain.loc, block, k, s))
             elif is_t:
-                result[k, s] = _t_chance(_table(chain.tables, 0), y[k, s], log_units[s])
+                tail = _t_tail(_table(chain.tables, 0), y[k, s], log_units[s])
+                result[k, s] = _from_tail(y[k, s], tail, job.signed)
             else:
-                result[k, s] = from_tail(y[k, s], normal_tail(y[k, s]))
+                result[k, s] = _from_tail(y[k, s], normal_tail(y[k, s]), job.signed)
 
 
 @implements(log_density)
@@ -155,6 +163,7 @@ def _to_cube(job: ToCube, points: Points, block: Block, u: Tile) -> None:
     x, df = take_points(points, block), job.table[student.DF]
     for i in range(u.size):
         if df < student.NORMAL_DF:
-            u[i] = _t_chance(job.table, x[i] / math.sqrt(df), floats(0.0))
+            tail = _t_tail(job.table, x[i] / math.sqrt(df), floats(0.0))
         else:
-            u[i] = from_tail(x[i], normal_tail(x[i]))
+            tail = normal_tail(x[i])
+        u[i] = _from_tail(x[i], tail, job.signed)

@@ -5,10 +5,10 @@ unit diagonal. Each round weighs the points anew, and takes one step of that.
 """
 
 from ...blocks import offsets_from
-from ...compiler.arena import Arena, allocate, mark, new_scratch, release_gil, rewind
+from ...compiler.arena import Arena, mark, new_scratch, new_tile, release_gil, rewind
 from ...compiler.functions import inline, kernel, subroutine
 from ...compiler.hints import Matrix, OutMatrix, Stack
-from ...compiler.memory import column_of, gather, part, read, reshape, tile_at, write
+from ...compiler.memory import column_of, gather, part, read, reshape, write
 from ...compiler.python import tally
 from ...compiler.types import LANES
 from ...compiler.vectors import fma, lane_numbers, where
@@ -30,7 +30,7 @@ def _new_square(arena: Arena, dim: int) -> Stack:
 @subroutine
 def _weigh(arena: Arena, columns: Matrix, df: float, lower: Stack, scatter: Stack) -> None:
     dim, count = columns.shape
-    work = tile_at(allocate(arena, (dim * (dim + 2) + PANEL) * LANES), dim * (dim + 2) + PANEL, 1)
+    work = new_tile(arena, dim * (dim + 2) + PANEL, 1)
     x, white, sums = part(work, 0, dim), part(work, dim, dim), part(work, 2 * dim, dim * dim)
     for i in range(dim * dim):
         sums[i] = 0.0

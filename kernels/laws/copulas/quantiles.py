@@ -9,13 +9,14 @@ that reaches each. A step holds the last u of a value, the first, and the value.
 
 *Sorted* data have one value for each of their equal cells.
 
-Where a table gives NaN, u stays and is marked, for the margin's own function.
+A point is plain or a signed tail. Where a table gives NaN, it stays and is marked, for the margin's
+own function.
 """
 
 import math
 from typing import NamedTuple
 
-from ...blocks import Block, Points, take_points
+from ...blocks import Block, Points, take, take_points
 from ...compiler.functions import implements, subroutine
 from ...compiler.hints import OutFlags, Table, Tile, Vector
 from ...compiler.memory import gather, gather_pair, part
@@ -94,9 +95,11 @@ def _by_rank(tables: Vector, start: int, cells: int, u: Tile, x: Tile) -> None:
 
 @implements(log_density)
 def _map(job: Quantiles, points: Points, block: Block, x: Tile) -> None:
-    u = take_points(points, block)
+    u, own = take_points(points, block), take(block, 1)
     for k in range(x.rows):
-        own, found, start = part(u, k, 1), part(x, k, 1), job.layout[k, START]
+        found, start = part(x, k, 1), job.layout[k, START]
+        for s in range(x.strips):
+            own[s] = where(u[k, s] < 0.0, u[k, s] + 1.0, u[k, s])
         if job.layout[k, KIND] == STEPS:
             _by_steps(job.tables, start, job.layout[k, CELLS], own, found)
         elif job.layout[k, KIND] == SORTED:
@@ -106,6 +109,6 @@ def _map(job: Quantiles, points: Points, block: Block, x: Tile) -> None:
         for s in range(x.strips):
             missed = found[s] != found[s]
             if any_lane(missed):
-                found[s] = where(missed, own[s], found[s])
+                found[s] = where(missed, u[k, s], found[s])
                 for i in range(min(LANES, block.used - s * LANES)):
                     job.missed[block.row + s * LANES + i, k] = mask_bits(missed) >> i & 1

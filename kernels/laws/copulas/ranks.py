@@ -54,41 +54,51 @@ def _count_up_to(tree: Indices, rank: int) -> int:
 
 
 @subroutine
-def _tau(ranks: Table, orders: Table, a: int, b: int, tree: OutIndices, equal: OutIndices) -> float:
-    """Kendall's tau-b. In the order of column a, a Fenwick tree counts the lower ranks in column b."""
+def _concordance(
+    ranks: Table, orders: Table, a: int, b: int, tree: OutIndices, equal: OutIndices
+) -> tuple[float, float]:
+    """The mean concordance of the pairs of rows that neither column ties, and the share of those pairs.
+
+    In the order of column a, a Fenwick tree counts the lower ranks in column b.
+    """
     for i in range(len(tree)):
         tree[i], equal[i] = 0, 0
-    count, first, seen, score, untied_a, tied_b = ranks.shape[1], 0, 0, 0, 0, 0
+    count, first, seen, score, untied = ranks.shape[1], 0, 0, 0, 0
     while first < count and ranks[a, orders[a, first]]:
         end = first
         while end < count and ranks[a, orders[a, end]] == ranks[a, orders[a, first]]:
             rank = ranks[b, orders[a, end]] // 2  # still distinct for distinct values
             if rank:
                 score = score + 2 * _count_up_to(tree, rank - 1) + equal[rank] - seen
-                untied_a = untied_a + seen
+                untied = untied + seen - equal[rank]
             end += 1
         for i in range(first, end):
             rank = ranks[b, orders[a, i]] // 2
             if rank:
-                tied_b, seen = tied_b + equal[rank], seen + 1
+                seen += 1
                 equal[rank] += 1
             while 0 < rank < len(tree):
                 tree[rank] += 1
                 rank += rank & -rank
         first = end
-    return score / math.sqrt(float(untied_a) * (seen * (seen - 1) // 2 - tied_b))
+    return score / untied, untied / (0.5 * seen * (seen - 1))
 
 
 @kernel
-def kendall_taus(arena: Arena, ranks: Table, orders: Table) -> Matrix:
-    """Each over the rows that have both; NaN if either column is constant there."""
+def concordances(arena: Arena, ranks: Table, orders: Table) -> tuple[Matrix, Matrix]:
+    """Goodman and Kruskal's gammas, which are Kendall's taus if there are no ties, and the untied shares.
+
+    Each is over the rows that have both columns. A gamma is NaN if either is constant there.
+    """
     (dim, count), operations = ranks.shape, 0.0
-    taus = new_floats(arena, (dim, dim))
+    gammas, shares = new_floats(arena, (dim, dim)), new_floats(arena, (dim, dim))
     tree, equal = new_integers(arena, (count + 1,)), new_integers(arena, (count + 1,))
     release_gil(arena)
     for a in range(dim):
-        taus[a, a] = 1.0
+        gammas[a, a] = shares[a, a] = 1.0
         for b in range(a):
             operations = tally(operations + 200 * count)
-            taus[a, b] = taus[b, a] = _tau(ranks, orders, a, b, tree, equal)
-    return taus
+            gamma, share = _concordance(ranks, orders, a, b, tree, equal)
+            gammas[a, b] = gammas[b, a] = gamma
+            shares[a, b] = shares[b, a] = share
+    return gammas, shares

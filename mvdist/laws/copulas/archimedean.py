@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._boxes.integration import DEFAULT, Tolerance
-from ..._core import checks, driver
+from ..._core import checks, driver, memory
 from ..._core.checks import Array, IndexArray
 from ..._core.lazy import lazy
 from ...kernels.blocks import FOLDED
@@ -17,11 +17,10 @@ from ...kernels.compiler.build import compiled
 from ...kernels.compiler.hints import Record
 from ...kernels.laws.copulas import archimedean as draws
 from ...kernels.laws.copulas import archimedean_density as densities
-from ...kernels.laws.copulas.archimedean_chain import ArchimedeanChain
+from ...kernels.laws.copulas.archimedean_chain import ArchimedeanChain, ArchimedeanOrthant
 from ...kernels.run import Mapped
-from ..chains import fold
-from . import fitting
-from .copula import Copula, Evidence
+from . import archimedean_boxes, fitting, folding
+from .copula import FORWARD, INVERSE, INVERSE_TAILS, Copula, Evidence
 from .elliptical import GaussianCopula
 
 _WEAKEST = 1e-30  # a theta this close to independence changes no probability by a rounding error
@@ -76,6 +75,7 @@ class _ArchimedeanCopula(Copula):
     @property
     def cov(self) -> Array:
         """By quadrature."""
+        memory.require_dense((self._dim, self._dim))
         return np.where(
             np.eye(self._dim, dtype=bool), 1 / 12, type(self)(self._theta)._pair_covariance()
         )
@@ -86,6 +86,8 @@ class _ArchimedeanCopula(Copula):
         ranks = fitting.Ranks(data)
         least = cls._least_pair_tau if ranks.dim == 2 else 0
         strength = fitting.archimedean(ranks, lambda x, dim: cls(cls._roughly_at(x), dim), least)
+        if least < 0 and cls._family == densities.CLAYTON:
+            strength = fitting.on_a_bounded_support(ranks, strength)
         return cls(cls._roughly_at(strength), ranks.dim)._labelled(ranks.labels)
 
     @classmethod
@@ -111,51 +113,68 @@ class _ArchimedeanCopula(Copula):
             logs[m - 1, :count] = self._log_coefficients(count)
         return logs
 
-    def _chain(self, known: Array, *, inverse: bool, within: Array = _NOTHING) -> ArchimedeanChain:
-        family = densities.INDEPENDENT if self._independent else self._family
-        return ArchimedeanChain(family, self._theta, self._polynomials, known, inverse, within)
+    @property
+    def _kernel_family(self) -> int:
+        return densities.INDEPENDENT if self._independent else self._family
 
-    def _chained(self, values: Array, encoding: int, *, inverse: bool) -> Array:
-        return driver.Evaluator(self._chain(_NOTHING, inverse=inverse), (), values.shape[-1:])(
-            values, encoding
+    def _chain(self, known: Array, direction: int, within: Array = _NOTHING) -> ArchimedeanChain:
+        generator = self._kernel_family, self._theta, self._polynomials
+        return ArchimedeanChain(
+            *generator, known, direction != FORWARD, within, direction == INVERSE_TAILS
         )
 
+    def _chained(self, values: Array, encoding: int, direction: int) -> Array:
+        chain = self._chain(_NOTHING, direction)
+        return driver.Evaluator(chain, (), values.shape[-1:])(values, encoding)
+
     def _chained_given(
-        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, *, inverse: bool
+        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, direction: int
     ) -> Array:
-        chain = self._chain(evidence.values, inverse=inverse)
+        chain = self._chain(evidence.values, direction)
         return driver.Evaluator(chain, (), free.shape)(values, encoding)
 
-    def _below_given(self, known: Array, u: Array) -> Array:
-        """The distribution function of one more component."""
-        shape = np.broadcast_shapes(known.shape[:-1], u.shape)
-        points = np.empty((*shape, known.shape[-1] + 1))
-        points[..., :-1], points[..., -1] = known, fold(np.where((u > 0) & (u < 1), u, 0.5))
-        return np.where((u > 0) & (u < 1), self._chained(points, FOLDED, inverse=False)[..., -1], u)
+    def _surprises(self, known: Array, corner: Array) -> Array:
+        """For rows of folded values; see `ArchimedeanOrthant`."""
+        job = ArchimedeanOrthant(
+            self._kernel_family, self._theta, self._polynomials, known.shape[1]
+        )
+        points = np.c_[known, corner].clip(-folding.FARTHEST, folding.FARTHEST)
+        found = driver.Evaluator(job, (), corner.shape[1:])(np.ascontiguousarray(points), FOLDED)
+        return np.where(corner == folding.BOTTOM, np.inf, found)
 
-    def _chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
-        """Components that are only bounded above act as one, at their own distribution function."""
-        pooled, high = self._restricted(evidence.ranged), evidence.high
-        below = self._below_given(evidence.values, pooled._cdf(high))
-        if not evidence.low[0]:
-            return below
-        low = high.copy()
-        low[..., 0] = evidence.low[0]
-        return np.maximum(below - self._below_given(evidence.values, pooled._cdf(low)), 0)
+    def _log_chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
+        def log_density(rows: Array) -> Array:
+            return self._log_density_of(np.arange(rows.shape[1]), rows)
 
-    def _sampler_given(self, evidence: Evidence, free: IndexArray) -> Record:
+        parts = evidence.values, evidence.low, evidence.high
+        shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+        known, low, high = (
+            np.broadcast_to(part, shape + part.shape[-1:]).reshape(math.prod(shape), part.shape[-1])
+            for part in parts
+        )
+        logs = archimedean_boxes.log_chance(self._surprises, log_density, known, low, high)
+        return np.where(np.isnan(high).any(axis=1), np.nan, logs).reshape(shape)
+
+    def _samplers_given(self, evidence: Evidence, free: IndexArray) -> list[Record]:
         if (count := len(evidence.ranged)) > 1:
             raise ValueError(
                 f"idx may name one discrete component of a {type(self).__name__}, not {count}"
             )
-        within = self._below_given(evidence.values, np.r_[evidence.low, evidence.high])
-        chain = self._chain(evidence.values, inverse=True, within=within)
-        return Mapped(draws.Independent(0.0), len(free) + count, chain)
+        within = _NOTHING
+        if count:
+            known, ends = np.tile(evidence.values, (2, 1)), np.array([evidence.low, evidence.high])
+            within = folding.from_log(-self._surprises(known, ends)[:, 0])
+            if not folding.width(*within) > folding.LEAST_TAIL:
+                raise ValueError(
+                    "values are out of reach: given the others, the discrete one has a chance below "
+                    f"{folding.LEAST_TAIL}"
+                )
+        chains = (self._chain(evidence.values, way, within) for way in (INVERSE, INVERSE_TAILS))
+        return [Mapped(draws.Independent(0.0), len(free) + count, chain) for chain in chains]
 
     def _record(self, is_cdf: bool) -> Record:
-        family = densities.INDEPENDENT if self._independent else self._family
         terms = (0.0, _NO_POLYNOMIAL) if self._independent or is_cdf else self._density_terms()
-        return densities.Archimedean(family, is_cdf, self._theta, *terms)
+        return densities.Archimedean(self._kernel_family, is_cdf, self._theta, *terms)
 
     def _density_record(self) -> Record:
         return self._record(False)

@@ -1,5 +1,6 @@
 """A copula's law on the cube, given some of its components."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from ..._core.checks import Array, IndexArray
 from ..._core.lazy import lazy
 from ...kernels.compiler.hints import Record
 from ..chains import fold
+from . import folding
 from .copula import Copula, CubeLaw, Evidence
+from .folding import BOTTOM, TOP
+
+_FARTHEST_SCORE = 38.5  # where a normal tail underflows
+_OWN_SIZE = DEFAULT._replace(
+    of_complement=False
+)  # for chances that are asked for by their small side
 
 
 class Conditional(CubeLaw):
@@ -20,9 +28,9 @@ class Conditional(CubeLaw):
     def __init__(self, copula: Copula, evidence: Evidence, free: IndexArray) -> None:
         self._copula, self._evidence, self._free = copula, evidence, free
         self._dim, self._labels = len(free), labelling.take(copula.labels, free)
-        self._sampler = copula._sampler_given(evidence, free)
+        self._sampler, self._tail_sampler = copula._samplers_given(evidence, free)
 
-    def _restricted(self, kept: IndexArray) -> CubeLaw:
+    def _restricted(self, kept: IndexArray) -> "Conditional":
         return Conditional(self._copula, self._evidence, self._free[kept])
 
     def _given(self, evidence: Evidence, free: IndexArray) -> CubeLaw:
@@ -49,35 +57,61 @@ class Conditional(CubeLaw):
         )
         return np.asarray(_log_likelihood(copula, more) - _log_likelihood(copula, evidence))
 
-    def _cdf(self, u: Array, tolerance: Tolerance = DEFAULT) -> Array:
-        evidence, shape = self._evidence, (*u.shape[:-1], len(self._evidence.ranged))
+    @lazy
+    def _log_evidence(self) -> float:
+        """The log-probability of the ranges that it is given."""
+        has_ranges = len(self._evidence.ranged)
+        return float(self._copula._log_chance(self._evidence, _OWN_SIZE)) if has_ranges else 0.0
+
+    def _log_between(self, low: Array, high: Array, tolerance: Tolerance = _OWN_SIZE) -> Array:
+        """The log-probability of boxes whose limits are folded."""
+        evidence, shape = self._evidence, (*high.shape[:-1], len(self._evidence.ranged))
         box = evidence._replace(
             ranged=np.r_[evidence.ranged, self._free],
-            low=np.r_[evidence.low, np.zeros(self._dim)],
-            high=np.concatenate((np.broadcast_to(evidence.high, shape), u.clip(0, 1)), axis=-1),
+            low=np.concatenate((np.broadcast_to(evidence.low, shape), low), axis=-1),
+            high=np.concatenate((np.broadcast_to(evidence.high, shape), high), axis=-1),
         )
-        chance = self._copula._chance(evidence, tolerance) if len(evidence.ranged) else 1.0
-        tolerance = tolerance._replace(atol=tolerance.atol * float(chance))
-        return np.minimum(self._copula._chance(box, tolerance) / chance, 1)
+        atol = tolerance.atol * max(math.exp(self._log_evidence), folding.LEAST_TAIL)
+        logs = self._copula._log_chance(box, tolerance._replace(atol=atol))
+        return np.minimum(logs - self._log_evidence, 0)
 
-    def _chained(self, values: Array, encoding: int, *, inverse: bool) -> Array:
+    def _cdf_folded(self, folded: Array, tolerance: Tolerance) -> Array:
+        with np.errstate(under="ignore"):
+            return np.exp(self._log_between(np.full(folded.shape, BOTTOM), folded, tolerance))
+
+    def _cdf(self, u: Array, tolerance: Tolerance = DEFAULT) -> Array:
+        return self._cdf_folded(folding.fold_closed(u), tolerance)
+
+    def _scores(self, cuts: Array) -> Array:
+        """For one component, the distribution function at `cuts`. Both are given as normal scores."""
+        from scipy.special import ndtri_exp
+
+        logs = self._log_between(*_sides(cuts[:, None], False))
+        if (above := logs > -math.log(2)).any():
+            logs[above] = self._log_between(*_sides(cuts[above, None], True))
+        return (np.where(above, -1, 1) * ndtri_exp(logs)).clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
+
+    def _chained(self, values: Array, encoding: int, direction: int) -> Array:
         if len(self._evidence.ranged):
             raise TypeError(
                 "Rosenblatt's transform needs a law that is given no discrete component"
             )
-        return self._copula._chained_given(
-            self._evidence, self._free, values, encoding, inverse=inverse
-        )
+        return self._copula._chained_given(self._evidence, self._free, values, encoding, direction)
 
     def _excess(self, first: Array, second: Array) -> Array:
+        """Each point takes the quadrant that lies away from the medians, whose chance stays accurate."""
         from scipy.special import ndtr
 
-        grid = np.stack(
-            np.meshgrid(*(np.r_[ndtr(scores), 1] for scores in (first, second)), indexing="ij"),
-            axis=-1,
+        scores = (
+            self._restricted(np.array([k]))._scores(own) for k, own in enumerate((first, second))
         )
-        below = self._cdf(grid)
-        return below[:-1, :-1] - np.outer(below[:-1, -1], below[-1, :-1])
+        cuts, given = (
+            np.stack(np.meshgrid(*each, indexing="ij"), -1) for each in ((first, second), scores)
+        )
+        excess = np.exp(self._log_between(*_sides(cuts, given > 0))) - ndtr(-abs(given)).prod(
+            axis=-1
+        )
+        return excess * np.where(given > 0, -1, 1).prod(axis=-1)
 
     def _margin_density(self, k: int, values: Array) -> Array:
         return self.marginal([k]).pdf(values[:, None])
@@ -103,16 +137,16 @@ class Conditional(CubeLaw):
         return self._as_joint.cov
 
 
+def _sides(cuts: Array, above: Any) -> tuple[Array, Array]:
+    """The folded limits of all that lies below these normal scores, or `above` them."""
+    folded = folding.from_scores(cuts)
+    return np.where(above, folded, BOTTOM), np.where(above, TOP, folded)
+
+
 def _log_likelihood(copula: Copula, evidence: Evidence) -> Any:
     """The density of its points, times the chance of its ranges given those."""
-    points, logs = evidence.points, np.where(np.isnan(evidence.values).any(axis=-1), np.nan, 0)
-    if len(points) > 1:
-        logs = copula._restricted(points)._log_density_folded(np.ascontiguousarray(evidence.values))
+    logs = copula._log_density_of(evidence.points, evidence.values)
     if not len(evidence.ranged):
         return logs
-    with np.errstate(divide="ignore"):
-        return logs + np.log(
-            copula._chance(
-                evidence._replace(values=np.nan_to_num(evidence.values, nan=0.5)), DEFAULT
-            )
-        )
+    values = np.nan_to_num(evidence.values, nan=0.5)
+    return logs + copula._log_chance(evidence._replace(values=values), _OWN_SIZE)

@@ -15,10 +15,12 @@ from ...kernels.compiler.hints import Record
 from ..chains import fold, uniforms
 
 _NODES = 96  # along each side of a triangle, which gives covariances to about 1e-9
+# Rosenblatt's transform, its inverse, and the inverse as signed tails; see `cube.as_result`.
+FORWARD, INVERSE, INVERSE_TAILS = range(3)
 
 
 class Evidence(NamedTuple):
-    """Components that have folded values, and others in ranges, as a discrete margin's values give."""
+    """Components that have values, and others in ranges, as a margin's atoms give. All are folded."""
 
     points: IndexArray
     values: Array
@@ -54,11 +56,11 @@ class CubeLaw(Continuous):
 
     def rosenblatt(self, u: ArrayLike) -> Array:
         """Each component's distribution function given the earlier ones: independent uniforms, for draws."""
-        return self._chained(uniforms(u, self._dim, self._labels), PLAIN, inverse=False)
+        return self._chained(uniforms(u, self._dim, self._labels), PLAIN, FORWARD)
 
     def inverse_rosenblatt(self, u: ArrayLike) -> Array:
         """The points whose `rosenblatt` is `u`. It turns Sobol points, or ``1 - u``, into draws."""
-        return self._chained(uniforms(u, self._dim, self._labels), PLAIN, inverse=True)
+        return self._chained(uniforms(u, self._dim, self._labels), PLAIN, INVERSE)
 
     @abc.abstractmethod
     def _cdf(self, u: Array, tolerance: Tolerance = DEFAULT) -> Array: ...
@@ -70,7 +72,7 @@ class CubeLaw(Continuous):
     def _given(self, evidence: Evidence, free: IndexArray) -> "CubeLaw": ...
 
     @abc.abstractmethod
-    def _chained(self, values: Array, encoding: int, *, inverse: bool) -> Array: ...
+    def _chained(self, values: Array, encoding: int, direction: int) -> Array: ...
 
     @abc.abstractmethod
     def _excess(self, first: Array, second: Array) -> Array:
@@ -115,16 +117,23 @@ class Copula(CubeLaw):
         return Conditional(self, evidence, free)
 
     @abc.abstractmethod
-    def _sampler_given(self, evidence: Evidence, free: IndexArray) -> Record: ...
+    def _samplers_given(self, evidence: Evidence, free: IndexArray) -> list[Record]:
+        """Records for the same conditional draws: as plain points, and as signed tails."""
 
     @abc.abstractmethod
     def _chained_given(
-        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, *, inverse: bool
+        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, direction: int
     ) -> Array: ...
 
     @abc.abstractmethod
-    def _chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
-        """Of its ranges, given its points. Its values or its `high` may have leading axes."""
+    def _log_chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
+        """The log-probability of its ranges, given its points. Values and limits may have leading axes."""
+
+    def _log_density_of(self, components: IndexArray, folded: Array) -> Array:
+        """The log-density of these components alone."""
+        if len(components) > 1:
+            return self._restricted(components)._log_density_folded(np.ascontiguousarray(folded))
+        return np.where(np.isnan(folded).any(axis=-1), np.nan, 0)
 
     def _mirrored(self) -> "Copula":
         """For a pair that is symmetric about the centre, the law with one component reversed."""

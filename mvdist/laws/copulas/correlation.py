@@ -15,6 +15,9 @@ from .margins import Margin
 from .moments import Ladder
 
 _LEAST_EIGENVALUE = 1e-8  # far enough above rounding for every law to take it as definite
+# The search has found the nearest matrix once its diagonal is 1. An eigenvalue's rounding alone
+# would exceed this error beyond the largest entry.
+_DIAGONAL_ERROR, _LARGEST_ENTRY = 1e-5, 1e10
 _REACH_ERROR = 1e-4  # of a range's ends
 _PAIRS = 4096  # at a time
 
@@ -35,6 +38,8 @@ def nearest_correlation(matrix: ArrayLike) -> Any:
     checks.square("matrix", given.shape)
     checks.unbatched(given.shape[:-2], "nearest_correlation")
     nearest = np.where(np.eye(len(given)), 1, given / 2 + given.T / 2)
+    if abs(nearest).max() > _LARGEST_ENTRY:
+        raise ValueError(_too_large(nearest))
     if np.linalg.eigvalsh(nearest)[0] < _LEAST_EIGENVALUE / 2:
         nearest = _projected(nearest)
     like: Any = matrix
@@ -45,6 +50,13 @@ def nearest_correlation(matrix: ArrayLike) -> Any:
             {axis: list(labels) for axis in like.dims} if labels else {}
         )
     return nearest
+
+
+def _too_large(matrix: Array) -> str:
+    return (
+        f"matrix must be near a correlation matrix's scale, but has an entry of {abs(matrix).max():.3g}, "
+        "at which rounding hides the nearest; divide a covariance by its standard deviations first"
+    )
 
 
 def _projected(matrix: Array) -> Array:
@@ -62,6 +74,8 @@ def _projected(matrix: Array) -> Array:
     rows = root(
         minimize(dual, np.zeros(len(matrix)), method="L-BFGS-B", jac=True, options=options).x
     )
+    if not abs(np.vecdot(rows, rows) - 1).max() <= _DIAGONAL_ERROR:
+        raise ValueError(_too_large(matrix))
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     return np.where(np.eye(len(matrix)), 1, (1 - _LEAST_EIGENVALUE) * (rows @ rows.T))
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._boxes.integration import DEFAULT, Tolerance
-from ..._core import checks, driver, labelling
+from ..._core import checks, driver, labelling, memory
 from ..._core.checks import Array, IndexArray
 from ..._core.labelling import Labels
 from ..._core.lazy import lazy
@@ -25,9 +25,10 @@ from ..chains import chain_of, fold, t_table
 from ..elliptical import MultivariateT
 from . import fitting
 from . import student as _student
-from .copula import Copula, Evidence
+from .copula import FORWARD, INVERSE_TAILS, Copula, Evidence
 
 _INTERPOLATION_DEGREE = 16
+_FARTHEST = 1e250  # stands for an infinite quantile: beyond all finite ones, with room to whiten it
 
 
 def checked_correlation(value: Any) -> Factored:
@@ -53,7 +54,8 @@ def _from_tau(tau: ArrayLike, dim: int) -> tuple[Array, Labels]:
     tau = checks.finite("tau", tau)
     checks.require(abs(tau) <= 1 + UNIT_NOISE, "tau", "lie in [-1, 1]", tau)
     if tau.ndim == 0:
-        tau = np.where(np.eye(checks.whole_number("dim", dim, 2)), 1, tau)
+        memory.require_dense((checks.whole_number("dim", dim, 2),) * 2)
+        tau = np.where(np.eye(dim, dtype=bool), 1, tau)
     return np.sin(np.pi / 2 * tau), labels
 
 
@@ -69,7 +71,9 @@ class _EllipticalCopula(Copula):
     @property
     def corr(self) -> Array:
         """The correlation matrix of the law that this is the copula of."""
-        return np.where(np.eye(self._dim), 1, self._factor.covariance.clip(-1, 1))
+        corr = self._factor.covariance.clip(-1, 1)
+        np.fill_diagonal(corr, 1)
+        return corr
 
     def _pairwise(self, values: Array) -> float | Array:
         return float(values[0, 1]) if self._dim == 2 else values
@@ -122,16 +126,16 @@ class _EllipticalCopula(Copula):
             self._factor, self._df, np.zeros(self._dim), np.ones(()), (), is_copula=True
         )
 
-    def _chained(self, values: Array, encoding: int, *, inverse: bool) -> Array:
-        record = Inverse(self._chain) if inverse else Forward(self._chain)
+    def _chained(self, values: Array, encoding: int, direction: int) -> Array:
+        is_signed = direction == INVERSE_TAILS
+        record = Forward(self._chain) if direction == FORWARD else Inverse(self._chain, is_signed)
         return driver.Evaluator(record, (), (self._dim,))(values, encoding)
 
     def _quantiles(self, folded: Array) -> Array:
-        return _student.quantiles(_student.signed_logs(self._table, folded), self._df)
-
-    def _limits(self, u: Array) -> Array:
-        inner = self._quantiles(fold(np.where((u <= 0) | (u >= 1), 0.5, u)))
-        return np.where(u <= 0, -np.inf, np.where(u >= 1, np.inf, inner))
+        """They are infinite on the cube's edges."""
+        is_inside = np.isfinite(folded)
+        logs = _student.signed_logs(self._table, np.where(is_inside, folded, 0.5))
+        return np.where(is_inside, _student.quantiles(logs, self._df), -folded)
 
     def _latent(self, evidence: Evidence, others: IndexArray) -> Any:
         """The law of the other components' quantiles, given the points."""
@@ -149,29 +153,28 @@ class _EllipticalCopula(Copula):
         )
         return law.conditional(observed, known)
 
-    def _sampler_given(self, evidence: Evidence, free: IndexArray) -> Record:
+    def _samplers_given(self, evidence: Evidence, free: IndexArray) -> list[Record]:
         law = self._latent(evidence, np.r_[free, evidence.ranged])
         if len(evidence.ranged):
-            low = np.r_[np.zeros(len(free)), evidence.low]
-            high = np.r_[np.ones(len(free)), evidence.high]
-            law = law.truncate(self._limits(low), self._limits(high))
-        return Mapped(law._sampler, law.dim, ToCube(self._table))
+            endless = np.full(len(free), np.inf)
+            low, high = self._quantiles(evidence.low), self._quantiles(evidence.high)
+            law = law.truncate(np.r_[-endless, low], np.r_[endless, high])
+        maps = (ToCube(self._table, is_signed) for is_signed in (False, True))
+        return [Mapped(law._sampler, law.dim, to_cube) for to_cube in maps]
 
     def _chained_given(
-        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, *, inverse: bool
+        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, direction: int
     ) -> Array:
         law = self._latent(evidence, free)
-        if inverse:
-            return driver.Evaluator(ToCube(self._table), (), (len(free),))(
-                law.inverse_rosenblatt(values)
-            )
-        return law.rosenblatt(
-            self._quantiles(values if encoding == FOLDED else fold(values)).clip(-1e150, 1e150)
-        )
+        if direction == FORWARD:
+            quantiles = self._quantiles(values if encoding == FOLDED else fold(values))
+            return law.rosenblatt(quantiles.clip(-_FARTHEST, _FARTHEST))
+        to_cube = ToCube(self._table, direction == INVERSE_TAILS)
+        return driver.Evaluator(to_cube, (), (len(free),))(law.inverse_rosenblatt(values))
 
-    def _chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
-        law, low, high = self._latent(evidence, evidence.ranged), *map(self._limits, evidence[3:])
-        return law.cdf(high, lower=low, atol=tolerance.atol, rtol=tolerance.rtol)
+    def _log_chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
+        limits = self._quantiles(evidence.low), self._quantiles(evidence.high)
+        return self._latent(evidence, evidence.ranged)._log_probability(*limits, tolerance)
 
 
 class GaussianCopula(_EllipticalCopula):

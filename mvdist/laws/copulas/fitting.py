@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import labelling
+from ..._core import labelling, memory
 from ..._core.checks import Array, IndexArray
+from ..._core.lazy import lazy
 from ..._factors.base import Factored
 from ..._factors.dense import as_factor
 from ...kernels.boxes.standard import correlations
@@ -27,14 +28,18 @@ from . import student
 from .correlation import nearest_correlation
 from .data import with_nans
 from .search import highest
-from .ties import TiedPair
+from .ties import TiedPair, untied_taus
 
 _MOST_FOR_LIKELIHOOD = 10  # columns; beyond, Kendall's taus give a correlation matrix
 _LEAST_DF, _MOST_DF = 0.2, 1000.0
 # A blur; see `ranks.mid_ranks`. One value has it with 4% of a column's end, or 22% of its middle.
 _HEAVY = 0.004
+_CLEARLY_POSITIVE = 0.1  # a likeliest tau that no edge has pushed up from below 0
 _MOST_TIED_PAIRS = 20  # in a search for df, in which each has a search of its own
 _PAIRS_A_COLUMN = 5  # in a likelihood of pairs, beyond which more tell little about df
+# Two columns whose tau is this near 1, and within so many over the rows, differ by less than their
+# ranks can show. Their ranks' ties would pass for a very heavy tail.
+_REPEAT, _REPEAT_ROWS = 0.99, 10
 
 
 class Ranks:
@@ -79,17 +84,34 @@ class Ranks:
 
     def typical_tau(self) -> float:
         """From the mean of Spearman's rhos, as for a normal law. Other families are near that."""
-        rho = (float(self.spearman().sum()) / self.dim - 1) / (self.dim - 1)
+        centred = self.uniforms - 0.5
+        total = (1 / np.sqrt(np.vecdot(centred, centred))) @ centred  # its square is the rhos' sum
+        rho = (float(total @ total) / self.dim - 1) / (self.dim - 1)
         return 2 / math.pi * math.asin(max(-1, min(2 * math.sin(math.pi / 6 * rho), 1)))
 
+    @lazy
+    def concordances(self) -> tuple[Array, Array]:
+        return compiled(ranks.concordances)(self.doubled, self._orders)
+
     def taus(self) -> Array:
-        taus = compiled(ranks.kendall_taus)(self.doubled, self._orders)
-        for i, j in np.argwhere(np.isnan(taus)):
+        """Estimates of Kendall's taus as they were before any ties."""
+        gammas, shares = self.concordances
+        for i, j in np.argwhere(np.isnan(gammas)):
             raise ValueError(
                 f"each two columns of data must vary in the rows that have both, but {self._name(i)} "
                 f"and {self._name(j)} do not"
             )
-        return taus
+        return gammas.copy() if shares.min() == 1 else untied_taus(self.doubled, gammas, shares)
+
+    def without_repeats(self) -> "Ranks":
+        """Leave out each column that is an earlier one, or its reverse, but for the ranks' own noise."""
+        if self.is_complete and np.triu(abs(self.spearman()), 1).max() < _REPEAT:
+            return self
+        least = max(_REPEAT, 1 - _REPEAT_ROWS / self.count)
+        kept = ~np.triu(abs(self.concordances[0]) >= least, 1).any(axis=0)
+        if not 1 < kept.sum() < self.dim:
+            return self
+        return Ranks(np.where(self.doubled, self.doubled, np.nan)[kept].T)
 
     def signed_logs(self, table: Array) -> Array:
         """See `student.signed_logs`. Complete columns share their ranks, and so their quantiles."""
@@ -141,6 +163,19 @@ def archimedean(data: Ranks, at_tau: Callable[[float, int], Any], least_tau: flo
         return sum(float(at_tau(tau, rows.shape[1])._density(rows).sum()) for rows in groups)
 
     return _best_tau(data, likelihood, least_tau, start)
+
+
+def on_a_bounded_support(data: Ranks, likeliest: float) -> float:
+    """The tau of a Clayton pair, whose support has an edge if that is negative.
+
+    One row beyond the edge has no likelihood, and the ranks' own noise puts rows there. Below a tau of
+    -1/3 the density is even infinite along it. So the likeliest tau must agree with the sample's.
+    """
+    if likeliest > _CLEARLY_POSITIVE or np.isnan(data.concordances[0]).any():
+        return likeliest
+    tau, tied = float(data.taus()[0, 1]), 1 - data.concordances[1][0, 1]
+    slack = tied / 4 + (4 / 3 / math.sqrt(data.count) if tau > -1 / 3 else 0)  # two standard errors
+    return tau if tau < 0 and abs(likeliest - tau) > slack else likeliest
 
 
 class _Elliptical:
@@ -222,8 +257,14 @@ def elliptical(
     data: Ranks, at_tau: Callable[[float, float], Any], df: float | None
 ) -> tuple[Factored, float]:
     """Without a `df`, it searches on 1 / sqrt(df), in which the likelihood is nearly a parabola."""
-    fit = _TiedElliptical(data, at_tau) if data.is_tied else _Elliptical(data)
+
+    def model(ranks: Ranks) -> _TiedElliptical | _Elliptical:
+        return _TiedElliptical(ranks, at_tau) if ranks.is_tied else _Elliptical(ranks)
+
+    memory.require_dense((data.dim, data.dim), "a correlation matrix")
+    fit = model(data)
     if df is None:
+        telling = fit if (distinct := data.without_repeats()) is data else model(distinct)
         bounds, step = (_MOST_DF**-0.5, _LEAST_DF**-0.5), min(0.1, 3 / math.sqrt(data.count))
-        df = highest(lambda x: fit.likelihood(x**-2), bounds, 0.4, step) ** -2
+        df = highest(lambda x: telling.likelihood(x**-2), bounds, 0.4, step) ** -2
     return as_factor("corr", fit.best_corr(df)), df

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._boxes.integration import ATOL, RTOL
+from ..._boxes.integration import ATOL, RTOL, Tolerance
 from ..._core import checks, driver, labelling, memory, selection
 from ..._core.checks import Array, IndexArray
 from ..._core.labelling import Labels
@@ -19,11 +19,14 @@ from ...kernels.compiler.hints import Record
 from ...kernels.factors.cholesky import UNIT_NOISE
 from ...kernels.laws.copulas.quantiles import START, Quantiles
 from ...kernels.run import Mapped
-from ..chains import fold, uniforms
-from . import correlation, moments
-from .copula import Copula, CubeLaw, Evidence, observation
+from ..chains import uniforms
+from . import correlation, folding, moments
+from .conditional import Conditional
+from .conditional_moments import GivenMargin
+from .copula import FORWARD, INVERSE_TAILS, Copula, CubeLaw, Evidence, observation
 from .correlation import nearest_correlation
 from .elliptical import GaussianCopula
+from .far_quantiles import LEAST_PLAIN
 from .margins import Margin
 from .moments import Ladder
 from .tables import table_of
@@ -55,7 +58,9 @@ class Joint(Continuous):
     def __init__(self, copula: CubeLaw, margins: Iterable[Any]) -> None:
         if not isinstance(copula, CubeLaw):
             raise TypeError(f"copula must be one of mvdist's copulas, not {copula!r}")
-        self._copula, self._dim, self._sampler = copula, copula.dim, copula._sampler
+        self._copula, self._dim = copula, copula.dim
+        # A conditional law can lie wholly in a tail, where plain probabilities would round to 1.
+        self._sampler = copula._tail_sampler if isinstance(copula, Conditional) else copula._sampler
         self._labels, self._margins = _margins_for(margins, copula.dim, copula.labels)
 
     @classmethod
@@ -114,7 +119,10 @@ class Joint(Continuous):
         if missed := self._marks_for(count):
             law = self._drawing(Mapped(self._sampler, self._dim, missed))
         draws = Continuous.sample(law, size, rng=rng, out=out, start=start, threads=threads)
-        self._through_ppfs(np.asarray(draws), missed)
+        is_given = isinstance(self._copula, Conditional)
+        self._through_ppfs(
+            np.asarray(draws), missed, _given_quantiles if is_given else Margin.quantiles
+        )
         return draws
 
     @lazy
@@ -139,13 +147,15 @@ class Joint(Continuous):
             return None
         return Quantiles(*self._tables, np.zeros((count, self._dim), np.uint8))
 
-    def _through_ppfs(self, draws: Array, tables: Quantiles | None) -> None:
+    def _through_ppfs(
+        self, draws: Array, tables: Quantiles | None, quantiles: Callable[[Margin, Array], Array]
+    ) -> None:
         """Replace what the tables missed, or everything, by the margins' own quantiles."""
         values, by_component = draws.reshape(-1), draws.reshape(-1, self._dim).T
         if tables is None:
             for margin, columns in self._columns.items() if len(values) else ():
                 own: Any = columns if len(columns) > 1 else slice(columns[0], columns[0] + 1)
-                found = margin.quantiles(by_component[own].flatten())
+                found = quantiles(margin, by_component[own].flatten())
                 by_component[own] = found.reshape(len(columns), -1)
             return
         places = np.flatnonzero(tables.missed.view(bool))
@@ -153,7 +163,7 @@ class Joint(Continuous):
         for owner in np.unique(owners):
             rows = places[owners == owner]
             for piece in np.array_split(rows, len(rows) // _PIECE + 1):
-                values[piece] = self._margins[rows[0] % self._dim].quantiles(values[piece])
+                values[piece] = quantiles(self._margins[rows[0] % self._dim], values[piece])
 
     def _with(self, copula: CubeLaw, kept: IndexArray) -> Self:
         law = type(self)(copula, [self._margins[k] for k in kept.tolist()])
@@ -177,23 +187,36 @@ class Joint(Continuous):
 
     def cdf(self, x: ArrayLike, *, atol: float = ATOL, rtol: float = RTOL) -> Array:
         """The probability that every component is at most its entry; see the copula's `cdf`."""
-        x, cdfs = driver.points(x, self._dim, self._labels), self._methods("cdf", "probabilities")
-        u = np.stack([cdf(x[..., k].ravel()) for k, cdf in enumerate(cdfs)], axis=-1)
-        return self._copula.cdf(u.reshape(x.shape), atol=atol, rtol=rtol)
+        x, copula = driver.points(x, self._dim, self._labels), self._copula
+        columns = list(zip(self._margins, x.reshape(-1, self._dim).T, strict=True))
+        if not isinstance(copula, Conditional):
+            u = np.stack([margin.probabilities("cdf", own) for margin, own in columns], axis=-1)
+            return copula.cdf(u.reshape(x.shape), atol=atol, rtol=rtol)
+        folded = np.stack([margin.folded(own) for margin, own in columns], axis=-1)
+        tolerance = Tolerance.checked(atol, rtol)
+        found = copula._cdf_folded(folded, tolerance)
+        for k, (margin, own) in enumerate(columns):
+            rounded = (folded[:, k] == folding.TOP) & (own < np.inf)
+            if not margin.knows_tail(1) and rounded.any():  # its cdf of 1 may stand for 1 - 1e-16
+                rows = np.where(np.arange(self._dim) == k, -LEAST_PLAIN, folded[rounded])
+                if (found[rounded] - copula._cdf_folded(rows, tolerance) > atol).any():
+                    raise margin.out_of_reach("its conditional cdf")
+        return found.reshape(x.shape[:-1])[()]
 
     def rosenblatt(self, x: ArrayLike) -> Array:
         """Each component's distribution function given the earlier ones. It needs continuous margins."""
         x = driver.points(x, self._dim, self._labels)
         checks.require(x == x, "x", "not be NaN", x)
-        folded = self._folded(x.reshape(-1, self._dim))[0].clip(-1e100, 1e100)
-        return self._copula._chained(folded, FOLDED, inverse=False).reshape(x.shape)
+        folded = self._folded(x.reshape(-1, self._dim))[0].clip(-folding.FARTHEST, folding.FARTHEST)
+        return self._copula._chained(folded, FOLDED, FORWARD).reshape(x.shape)
 
     def inverse_rosenblatt(self, u: ArrayLike) -> Array:
         """The copula's, through the margins. It turns Sobol points, or ``1 - u``, into draws."""
-        x = self._copula._chained(uniforms(u, self._dim, self._labels), PLAIN, inverse=True)
+        x = self._copula._chained(uniforms(u, self._dim, self._labels), PLAIN, INVERSE_TAILS)
         if missed := self._marks_for(x.size // self._dim):
             x = driver.Evaluator(missed, (), (self._dim,))(x)
-        self._through_ppfs(x, missed)
+        is_given = isinstance(self._copula, Conditional)
+        self._through_ppfs(x, missed, _given_quantiles if is_given else _clipped_quantiles)
         return x
 
     def _density_record(self) -> Record:
@@ -203,6 +226,7 @@ class Joint(Continuous):
         """Points of the cube, and the sum of the margins' log-densities."""
         folded, total = np.empty(rows.shape), np.zeros(len(rows))
         for k, logpdf in enumerate(self._logpdfs):
+            _refuse_atoms(self._margins[k], rows[:, k])
             with np.errstate(all="ignore"):
                 each = logpdf(rows[:, k])
                 total = np.where((total == -np.inf) | (each == -np.inf), -np.inf, total + each)
@@ -231,37 +255,35 @@ class Joint(Continuous):
     def _margin_density(self, k: int, values: Array) -> Array:
         line = self.marginal([k])
         if self._is_discrete(k):
-            return line.cdf(values[:, None]) - line.cdf(values[:, None] - 0.5)
+            return line.cdf(values[:, None]) - line.cdf(np.nextafter(values, -np.inf)[:, None])
         return line.pdf(values[:, None])
 
     @lazy
-    def _ladders(self) -> dict[Margin, Ladder]:
-        return {
-            margin: Ladder.of(margin) for margin in self._columns if math.isfinite(margin.variance)
-        }
-
-    @lazy
-    def _given_moments(self) -> Array:
-        """Means and variances given other components; NaN for a margin without a variance."""
-        found = np.full((self._dim, 2), np.nan)
-        for k, margin in enumerate(self._margins):
-            if margin in self._ladders:
-                found[k] = moments.mean_and_variance(
-                    self._copula.marginal([k]), self._ladders[margin]
-                )
-        return found
+    def _given_margins(self) -> list[GivenMargin]:
+        copula = cast(Conditional, self._copula)
+        lines = (copula._restricted(np.array([k])) for k in range(self._dim))
+        return list(map(GivenMargin, lines, self._margins))
 
     @property
     def mean(self) -> Array:
         if isinstance(self._copula, Copula):  # whose margins may lack a `var`
             return np.array([mean() for mean in self._methods("mean", "moments")], np.float64)
-        return self._given_moments[:, 0].copy()
+        return np.array([margin.moment(1) for margin in self._given_margins])
 
     @property
     def var(self) -> Array:
         if isinstance(self._copula, Copula):
             return np.array([margin.variance for margin in self._margins])
-        return self._given_moments[:, 1].copy()
+        return np.array([margin.moment(2) for margin in self._given_margins])
+
+    @lazy
+    def _ladders(self) -> dict[int, Ladder]:
+        """Of the components that have a variance."""
+        finite = np.flatnonzero(np.isfinite(self.var)).tolist()
+        if not isinstance(self._copula, Copula):
+            return {k: self._given_margins[k].ladder() for k in finite}
+        shared = {margin: Ladder.of(margin) for margin in {self._margins[k] for k in finite}}
+        return {k: shared[self._margins[k]] for k in finite}
 
     @property
     def cov(self) -> Array:
@@ -271,8 +293,9 @@ class Joint(Continuous):
         cov = np.where(np.eye(self._dim), variances, np.nan)
         finite = np.flatnonzero(np.isfinite(variances))
         if isinstance(self._copula, GaussianCopula):
-            own = {margin: ladder.hermite() for margin, ladder in self._ladders.items()}
-            series, corr = np.array([own[self._margins[k]] for k in finite]), self._copula.corr
+            own = {self._margins[k]: ladder for k, ladder in ladders.items()}
+            terms = {margin: ladder.hermite() for margin, ladder in own.items()}
+            series, corr = np.array([terms[self._margins[k]] for k in finite]), self._copula.corr
             for n, i in enumerate(finite[:-1]):
                 rho = corr[i, finite[n + 1 :]]
                 found = moments.normal_covariances(series[[n]], series[n + 1 :], rho)
@@ -280,19 +303,16 @@ class Joint(Continuous):
         for i, j in itertools.combinations(finite.tolist(), 2):
             if math.isnan(cov[i, j]):
                 pair, scale = self._copula.marginal([i, j]), math.sqrt(variances[i] * variances[j])
-                cov[i, j] = moments.covariance(
-                    pair, ladders[self._margins[i]], ladders[self._margins[j]], scale
-                )
+                cov[i, j] = moments.covariance(pair, ladders[i], ladders[j], scale)
             cov[j, i] = cov[i, j]
         return cov
 
 
 def _margins_for(margins: Any, dim: int, labels: Labels) -> tuple[Labels, list[Margin]]:
     """In the order of the labels. A law that serves several components is checked once."""
-    if not isinstance(margins, Iterable):
+    if not np.iterable(margins):
         raise TypeError(f"margins must be a sequence of {dim} laws, not {margins!r}")
-    names = tuple(margins.keys()) if hasattr(margins, "keys") else None
-    laws = [law for _, law in margins.items()] if hasattr(margins, "items") else list(margins)
+    names, laws = labelling.named_items(margins)
     places = labelling.order("margins", names, labels) or range(len(laws))
     if len(laws) != dim:
         raise ValueError(f"margins must have {dim} entries like the copula, but has {len(laws)}")
@@ -307,20 +327,38 @@ def _margins_for(margins: Any, dim: int, labels: Labels) -> tuple[Labels, list[M
     return labels or names, [checked[id(laws[k])] for k in places]
 
 
-@np.errstate(all="ignore")
+def _given_quantiles(margin: Margin, signed: Array) -> Array:
+    x = margin.quantiles_at_tails(signed)
+    if np.isnan(x).any():
+        raise margin.out_of_reach("a conditional draw")
+    return x
+
+
+def _clipped_quantiles(margin: Margin, signed: Array) -> Array:
+    """A corner of the cube, such as the first Sobol point, has no weight, and stops where the margin does."""
+    x = margin.quantiles_at_tails(signed)
+    if (beyond := np.isnan(x)).any():
+        x[beyond] = margin.quantiles(np.minimum(folding.unfold(signed[beyond]), 1 - LEAST_PLAIN))
+    return x
+
+
+def _refuse_atoms(margin: Margin, x: Array) -> None:
+    if len(atoms := x[~np.isnan(margin.jumps(x)[0])]):
+        raise TypeError(
+            f"{margin.name} must be continuous for a density, or for rosenblatt, "
+            f"but has an atom at {atoms[0]}"
+        )
+
+
 def _evidence(margin: Margin, k: int, value: float) -> Evidence:
     """What a margin's value says about its component of the copula."""
     own, x = np.array([k]), np.array([value])
-    if not margin.is_discrete:
-        folded = margin.folded(x, margin.method("logpdf", "a condition")(x))
-        if np.isfinite(folded[0]):
-            return Evidence(own, folded)
-    else:
-        low, high = margin.range_at(value)
-        if low < high:
-            return Evidence(own[:0], x[:0], own, np.array([low]), np.array([high]))
-        if margin.is_data and 0 < high < 1:
-            return Evidence(own, fold(np.array([high])))
+    low, high = margin.jumps(x)
+    if low == low:
+        return Evidence(own[:0], x[:0], own, low, high)
+    if (margin.is_data or not margin.is_discrete) and np.isfinite(folded := margin.folded(x))[0]:
+        return Evidence(own, folded)
     raise ValueError(
-        f"values must lie within their margins' supports, but {value} is off that of {margin.name}"
+        f"values must lie within their margins' supports, but {value} is off that of {margin.name}, "
+        "or too far in its tail to tell"
     )

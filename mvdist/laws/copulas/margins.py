@@ -5,21 +5,29 @@ import copyreg
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..._core.checks import Array, Shape
 from ..._core.elementwise import NUMBERS
 from ..._core.lazy import HasLazy, lazy
+from ...kernels.maths.elementary import TINY
+from . import folding
 from .data import Atoms, Data
+from .far_quantiles import FAR, LEAST_PLAIN, FarTail
+from .folding import BOTTOM, LEAST_TAIL
 
 # SciPy's newer distribution objects have these names for the same methods.
 _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "logsf": "logccdf", "var": "variance"}
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-_LEAST_TAIL = 1e-300  # below it, a tail is carried as its log
 _COARSE_BELOW = 1e-5  # an upper tail that was found as 1 - cdf has lost five digits by here
 _MOST_ATOMS = 1 << 14  # on each side of a discrete law's median
+_SUMMED_ATOMS = (
+    1024  # of a discrete tail; one that has not died out by then stays as the law gives it
+)
+# An atom is a rise over a few ulps of this share of its tail, and of this many times the next such rises.
+_LEAST_JUMP, _JUMP_RATIO = 1e-6, 100
 
 
 def _reduce_whole(law: Any) -> tuple[Any, ...]:
@@ -155,11 +163,96 @@ class Margin(HasLazy):
         kept = masses > 1e-30
         return Atoms(values[kept], masses[kept], below[kept])
 
-    def range_at(self, x: float) -> tuple[float, float]:
-        """The distribution function of a discrete margin, just below x and at it."""
-        high = float(self.method("cdf", "a condition")(x))
-        low = self._law.cdf(x, "left") if self.is_data else high - np.exp(self._law.logpmf(x))
-        return max(float(low), 0.0), high
+    @lazy
+    def _is_scipys(self) -> bool:
+        return type(getattr(self._law, "dist", self._law)).__module__.startswith("scipy.")
+
+    @lazy
+    def _is_listed(self) -> bool:
+        return self.is_data or hasattr(getattr(self._law, "dist", self._law), "xk")
+
+    @lazy
+    def _lattice(self) -> tuple[Any, float] | None:
+        """For one of SciPy's laws on whole steps, the same law on the integers, and its shift."""
+        if not (self.is_discrete and (self._is_scipys or self._plain)) or self._is_listed:
+            return None
+        if not hasattr(self._law, "kwds"):
+            return self._law, 0.0
+        law, count = copy.copy(self._law), self._law.dist.numargs
+        law.args, law.kwds = law.args[:count], dict(law.kwds)
+        return law, float((*self._law.args[count:], law.kwds.pop("loc", 0))[0])
+
+    @property
+    def is_lattice(self) -> bool:
+        return self._lattice is not None
+
+    def nearest_atom(self, x: Array) -> Array:
+        """Round to the lattice, if there is one."""
+        return np.round(x - self._lattice[1]) + self._lattice[1] if self._lattice else x
+
+    def probabilities(self, name: str, x: Array) -> Array:
+        """Call `cdf`, `sf` or a log of them. Between a lattice's atoms, SciPy's are not always flat."""
+        method = self.method(name, "probabilities")
+        if self._lattice:
+            law, shift = self._lattice
+            x = np.round(x - shift) - (self.nearest_atom(x) > x)
+            method = getattr(law, name, None) or getattr(law, _NEWER_NAMES[name])
+        return np.array(method(x), np.float64)
+
+    def end(self, side: int) -> float:
+        """The lower or the upper end of the support."""
+        if self.has("support"):
+            return float(self._law.support()[side > 0])
+        return float(np.asarray(self.method("ppf", "")(np.array([float(side > 0)])))[0])
+
+    def knows_tail(self, side: int) -> bool:
+        """Whether `folded` can tell small probabilities on this side."""
+        return self.has("cdf") and (side < 0 or self.has("sf") or self.has("logpdf"))
+
+    @lazy
+    def _far_tails(self) -> dict[int, FarTail]:
+        return {}
+
+    @np.errstate(all="ignore")
+    def quantiles_at_tails(self, signed: Array) -> Array:
+        """The quantiles at signed tails, or NaN where they are out of reach; see `cube.as_result`."""
+        tails, upper = abs(signed), np.signbit(signed)
+        u, x = np.where(upper, 1 - tails, tails), np.empty(len(signed))
+        if self._is_listed and self.atoms is not None:
+            return self.atoms.values[np.searchsorted(self.atoms.below[:-1], u)]
+        is_exact = (tails >= LEAST_PLAIN) & (~upper | (abs(1 - u - tails) <= 1e-12 * tails))
+        if (plain := (tails >= FAR) | is_exact).any():
+            x[plain] = self.quantiles(u[plain])
+        for side, chosen in ((-1, ~plain & ~upper), (1, ~plain & upper)):
+            if chosen.any():
+                if side not in self._far_tails:
+                    self._far_tails[side] = FarTail(self, side)
+                x[chosen] = self._far_tails[side].quantiles(tails[chosen])
+        return x
+
+    def out_of_reach(self, what: str) -> ValueError:
+        """The error for a result that needs more of a tail than can be had."""
+        limit = "that is smaller than 1e-307, or than its own methods can tell"
+        if not (self.knows_tail(1) or self.has("isf")):
+            limit = "beyond its ppf, which ends at 1 - 1e-16; give it an isf, or a cdf and an sf"
+        return ValueError(f"{self.name} is out of reach: {what} needs a tail {limit}")
+
+    @np.errstate(all="ignore")
+    def jumps(self, x: Array) -> Array:
+        """Two rows: the folded distribution function below x and above it, or NaN if x is no atom."""
+        if self.is_discrete:
+            high, mass = self.folded(x), np.exp(self._law.logpmf(x))
+            below, above = folding.unfold(high) - mass, folding.unfold(-high) + mass
+            low = np.where(below > above, -above, np.where(below > 1e-13 * mass, below, BOTTOM))
+            return np.where(mass > LEAST_TAIL, [low, high], np.nan)
+        if self._is_scipys:
+            return np.full((2, len(x)), np.nan)
+        ulps = np.maximum(4 * np.spacing(abs(x)), TINY)
+        levels = self.folded((x + ulps * np.array([[-3], [-1], [1], [3]])).ravel()).reshape(4, -1)
+        before, jump, after = folding.width(levels[:-1], levels[1:])
+        tail = np.exp(folding.log_tail(levels[1:3]).max(axis=0))
+        is_atom = (jump > _LEAST_JUMP * tail) & (jump > _JUMP_RATIO * (before + after))
+        return np.where(is_atom & (jump > LEAST_TAIL), levels[1:3], np.nan)
 
     @lazy
     def is_discrete(self) -> bool:
@@ -170,34 +263,46 @@ class Margin(HasLazy):
             return hasattr(family, "pmf")
         return bool(np.isposinf(self._law.logpdf(self._quartiles)).all())
 
-    def folded(self, x: Array, log_density: Array) -> Array:
-        """The distribution function at x, in the form of `kernels.laws.copulas.cube`."""
-        below = np.array(self.method("cdf", "a density")(x), np.float64)
+    @np.errstate(all="ignore")
+    def folded(self, x: Array, log_density: Array | None = None) -> Array:
+        """The distribution function at x, in the form of `folding`. It reuses a known log-density."""
+        below = self.probabilities("cdf", x)
         upper, tail = below > 0.5, np.minimum(below, 1 - below)
         if self.has("sf"):  # the cdf rounds to 1 long before the upper tail ends
-            tail[upper] = self.method("sf", "")(x[upper])
-        coarse = (tail < _COARSE_BELOW) & (tail * 2.0**53 % 1 == 0)
-        lost = ((tail < _LEAST_TAIL) | coarse) & (log_density > -np.inf)
+            tail[upper] = self.probabilities("sf", x[upper])
+        coarse = (tail < _COARSE_BELOW) & ((tail * 2.0**53 % 1 == 0) | (tail < 0))
+        lost = ((tail < LEAST_TAIL) | coarse) & np.isfinite(x)
+        if self.is_discrete or not self.has("logpdf"):
+            lost &= self.is_lattice
+        elif lost.any():
+            lost &= (self._law.logpdf(x) if log_density is None else log_density) > -np.inf
         for side, chosen in ((1, lost & upper), (-1, lost & ~upper)):
             if chosen.any():
-                logs = self._log_tail(x[chosen], side)
-                tail[chosen] = np.where(logs < math.log(_LEAST_TAIL), -logs, np.exp(logs))
-        tail[tail == 0] = np.inf
+                logs = (self._summed_tail if self.is_lattice else self._log_tail)(x[chosen], side)
+                tail[chosen] = np.where(logs == logs, folding.from_log_tail(logs), tail[chosen])
+        tail[tail <= 0] = np.inf
         return np.where(upper, -tail, tail)
+
+    def _summed_tail(self, x: Array, side: int) -> Array:
+        """The log of a lattice law's tail, from its masses; or NaN if they fall too slowly."""
+        from scipy.special import logsumexp
+
+        law, shift = cast(tuple[Any, float], self._lattice)
+        firsts = np.round(x - shift) - (self.nearest_atom(x) > x) + (side > 0)
+        firsts, which = np.unique(firsts, return_inverse=True)
+        masses = law.logpmf(firsts[:, None] + side * np.arange(_SUMMED_ATOMS))
+        logs = logsumexp(masses, axis=1)
+        return np.where(masses[:, -1] <= logs - 40, logs, np.nan)[which]
 
     def _log_tail(self, x: Array, side: int) -> Array:
         """From the law itself where it works in logs, and otherwise by integrating its density in logs."""
         name = "logsf" if side > 0 else "logcdf"
-        logs = (
-            np.array(self.method(name, "")(x), np.float64)
-            if self.has(name)
-            else np.full(len(x), -np.inf)
-        )
+        logs = self.probabilities(name, x) if self.has(name) else np.full(len(x), -np.inf)
         unknown = ~((logs > -np.inf) & (logs < math.log(5e-324)))
         if unknown.any():
             from scipy.integrate import tanhsinh
 
-            start, end = x[unknown], self.method("ppf", "")(np.array([float(side > 0)]))[0]
+            start, end = x[unknown], self.end(side)
             # In this unit a heavy tail falls over about 1, and the rule finds a faster fall by itself.
             unit = np.minimum(abs(start - self._quartiles[1]), abs(end - start))
             found = tanhsinh(

@@ -1,7 +1,7 @@
 """Moments of a copula with margins, by Hoeffding's formula, for margins that are cut into steps."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -20,25 +20,34 @@ _SETTLED = 3e-5
 _TERMS, SERIES_UP_TO = 256, 0.97  # of Mehler's series, which then errs by 2e-5 for binary margins
 
 
+def masses_between(scores: Array) -> Array:
+    """The standard normal's masses between rising scores and beyond them, accurate in both tails."""
+    from scipy.special import ndtr
+
+    edges = np.r_[-np.inf, scores, np.inf]
+    return np.where(edges[:-1] >= 0, -np.diff(ndtr(-edges)), np.diff(ndtr(edges)))
+
+
 class Ladder(NamedTuple):
     """A margin as a step function of its normal score."""
 
     scores: Array  # between the steps
     values: Array
     masses: Array
+    cuts: Array  # the same scores in the copula's own margin; they differ for a conditional law
 
     @classmethod
     def of(cls, margin: Margin) -> Self:
-        from scipy.special import ndtr, ndtri
+        from scipy.special import ndtri
 
         if margin.atoms is not None and abs(margin.atoms.masses.sum() - 1) < 1e-7:
             values, masses, _ = margin.atoms
             below, above = masses.cumsum()[:-1], masses[::-1].cumsum()[-2::-1]
-            return cls(np.where(below < above, ndtri(below), -ndtri(above)), values, masses)
+            scores = np.where(below < above, ndtri(below), -ndtri(above))
+            return cls(scores, values, masses, scores)
         low, high = (_outwards(margin, side) for side in (-1, 1))
         scores = np.arange(1 - len(low), len(high), dtype=np.float64) * _FINEST
-        tails = np.r_[0, ndtr(-abs(scores)), 0]
-        return cls(scores, np.r_[low[::-1], high], abs(np.diff(tails)))
+        return cls(scores, np.r_[low[::-1], high], masses_between(scores), scores)
 
     def coarse(self, width: float) -> Self:
         if len(self.scores) < 2:
@@ -48,7 +57,7 @@ class Ladder(NamedTuple):
         firsts = np.r_[0, kept + 1]
         masses = np.add.reduceat(self.masses, firsts)
         values = np.add.reduceat(self.masses * self.values, firsts) / masses
-        return type(self)(self.scores[kept], values, masses)
+        return type(self)(self.scores[kept], values, masses, self.cuts[kept])
 
     def hermite(self) -> Array:
         """Its coefficients on the orthonormal Hermite polynomials, from the first degree on."""
@@ -68,12 +77,10 @@ def _outwards(margin: Margin, side: int) -> Array:
     """Quantiles from the median on, until what lies beyond is negligible or cannot be told."""
     from scipy.special import ndtr
 
-    by_isf = side > 0 and margin.has("isf")
-    quantile, values = margin.method("isf" if by_isf else "ppf", "moments"), np.empty(0)
-    for reach in range(_LEAST_REACH, _MOST_REACH if side < 0 or by_isf else 9):
+    values = np.empty(0)
+    for reach in range(_LEAST_REACH, _MOST_REACH):
         scores = (np.arange(round(reach / _FINEST)) + 0.5) * _FINEST
-        tails = ndtr(-scores[len(values) :])
-        values = np.r_[values, quantile(tails if side < 0 or by_isf else 1 - tails)]
+        values = np.r_[values, margin.quantiles_at_tails(-side * ndtr(-scores[len(values) :]))]
         squares = ((values - values[0]) * np.exp(-0.25 * scores**2)) ** 2
         if not squares[-round(1 / _FINEST) :].sum() > _NEGLIGIBLE * squares.sum():
             break
@@ -85,7 +92,7 @@ def covariance(pair: "CubeLaw", first: Ladder, second: Ladder, deviations: float
     rough = extrapolated = math.nan
     for width in _WIDTHS:
         a, b = first.coarse(width), second.coarse(width)
-        finer = float(np.diff(a.values) @ pair._excess(a.scores, b.scores) @ np.diff(b.values))
+        finer = float(np.diff(a.values) @ pair._excess(a.cuts, b.cuts) @ np.diff(b.values))
         if len(a.scores) + len(b.scores) == len(first.scores) + len(second.scores):
             return finer
         previous, extrapolated, rough = extrapolated, finer + (finer - rough) / 3, finer
@@ -102,12 +109,3 @@ def normal_covariances(first: Array, second: Array, rho: Array) -> Array:
     return rho * np.polynomial.polynomial.polyval(
         rho, (first[:, :terms] * second[:, :terms]).T, False
     )
-
-
-def mean_and_variance(line: "CubeLaw", ladder: Ladder) -> tuple[Any, Any]:
-    """Of a margin under a law of one component on the unit interval."""
-    from scipy.special import ndtr
-
-    masses = np.diff(np.r_[0, line.cdf(ndtr(ladder.scores)[:, None]), 1])
-    mean = masses @ ladder.values
-    return mean, masses @ (ladder.values - mean) ** 2

@@ -48,7 +48,8 @@ def cdf(u: Array, factor: Factored, df: float, table: Array, tolerance: Toleranc
 
     bounds, excess = _shrunk(logs, -logs.min(axis=1))
     overflowed = (bounds >= _LARGEST_LOG) & (u < 1)
-    tolerance = Tolerance(*(limit / (1 + 8 * overflowed.any()) for limit in tolerance))
+    if overflowed.any():  # the result is then a sum of several
+        tolerance = tolerance._replace(atol=tolerance.atol / 9, rtol=tolerance.rtol / 9)
     result = probability(np.full(factor.dim, -np.inf), bounds, excess, tolerance)
     ranks = logs.argsort().argsort()
     # Those were taken for infinite, so take away where each is the highest bound that is passed.

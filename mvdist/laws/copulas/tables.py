@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 
 from ..._core.checks import Array, IndexArray
 from ...kernels.laws.copulas.quantiles import EDGE, OCTAVES, POLYNOMIALS, SORTED, STEPS, TERMS
@@ -15,10 +16,12 @@ from .margins import Margin
 
 # Near Chebyshev's points, and such that 1 less any p that they give is a float. So the `ppf` is
 # asked about the very u that a piece stands for.
-_NODES, _CHECKS = np.array([0, 6, 22, 42, 58, 64]) / 64, np.array([13, 32, 51]) / 64
+_NODES = np.array([0, 6, 22, 42, 58, 64]) / 64
+# These are as arbitrary as draws are. Round ones would hide a `ppf`'s rounding, and its round steps.
+_CHECKS = np.array([0.2031419, 0.5027183, 0.7957721])
 _FROM_RISES = np.linalg.inv(_NODES[1:, None] ** np.arange(1, TERMS)).T
-_AT_CHECKS = _CHECKS ** np.arange(TERMS)[:, None]
 _ERROR = 2e-11  # at the checks, so that it stays below 1e-10 between them
+_WHOLE_BELOW = 2.0**52  # smaller values that are all whole are counts, and no curve may join them
 _PIECES = (16, 64, 256, 1024)  # of an octave, in turn
 _TOLERABLE = 2e-4  # of all draws: what an octave may leave to the `ppf`, and so not be cut finer
 _RAREST = 1e-6  # the least probability of a value that repays its checks
@@ -46,7 +49,8 @@ def _fitted(
     above, depth = np.divmod(octaves[:, None, None], OCTAVES)
     starts = np.arange(count, 2 * count + 1)[:, None]
     tails = np.ldexp((starts + np.r_[_NODES[:-1], _CHECKS]) / count, -2 - depth).clip(max=0.5)
-    x = ppf(np.where(above, 1 - tails, tails).ravel()).reshape(tails.shape)
+    u = np.where(above, 1 - tails, tails)
+    x = ppf(u.ravel()).reshape(tails.shape)
     if floor is None:  # only a quantile that changes sign has one
         spread = x[OCTAVES, 0, 0] - x[0, 0, 0]
         floor = 0.1 * max(0, np.nanmin([spread, -x[OCTAVES - 1, 0, 0], x[-1, 0, 0]]))
@@ -54,8 +58,16 @@ def _fitted(
     pieces = np.concatenate(
         (nodes[..., :1], (nodes[..., 1:] - nodes[..., :1]) @ _FROM_RISES), axis=2
     )
-    errors = abs(pieces @ _AT_CHECKS - x[:, :-1, TERMS - 1 :]).max(axis=2)
-    pieces[~(errors <= _ERROR * np.maximum(abs(nodes).min(axis=2), floor))] = np.nan
+    # Above the median, u has rounded the checks' tails.
+    asked = (np.ldexp(np.minimum(u, 1 - u), 2 + depth) * count - starts)[:, :-1, TERMS - 1 :]
+    fitted = polyval(asked, np.moveaxis(pieces, 2, 0)[..., None], tensor=False)
+    errors = abs(fitted - x[:, :-1, TERMS - 1 :]).max(axis=2)
+    passed = errors <= _ERROR * np.maximum(abs(nodes).min(axis=2), floor)
+    passed &= ~((x[:, :-1] % 1 == 0) & (abs(x[:, :-1]) < _WHOLE_BELOW)).all(axis=2)
+    # Where most of an octave's pieces fail, the others may have passed by luck.
+    passed &= passed.mean(axis=1, keepdims=True) >= 0.5
+    is_flat = (errors == 0) & (nodes[..., 0] == nodes[..., -1])
+    pieces[~(passed | is_flat)] = np.nan
     return pieces, floor
 
 

@@ -1,8 +1,9 @@
-"""The likelihood of two columns with heavy ties, in which a common value stands for a range of uniforms.
+"""Ties in data. A common value stands for a range of uniforms, in a likelihood and in Kendall's tau.
 
 At mid-ranks instead, two independent columns of mostly zeros would seem to depend strongly.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,49 @@ if TYPE_CHECKING:
 
 _NARROWEST = 0.01  # of the rows; a rarer value counts as a point, since its range would cancel
 _LEAST_CHANCE = 1e-14  # below, a difference of two is rounding
+_TAUS = np.linspace(0, 1, 257)  # at which each column's hidden concordance is tabulated
+_WIDTHS = 32  # groups of ties that stand for a column's all
+_ROUNDS = 20  # of a fixed point's iteration, each of which gains a factor of the untied share or so
+
+
+def _hidden_concordance(doubled: IndexArray) -> tuple[float, Array]:
+    """The share of pairs that a column ties, and their mean concordance with another column at `_TAUS`.
+
+    Within a tie, the normal score is taken as normal with the range's variance. That is near enough for
+    any family, since it is the second-order term of a small correction.
+    """
+    from scipy.special import ndtri
+
+    ranks, counts = np.unique(doubled[doubled > 0], return_counts=True)
+    total, ranks, counts = counts.sum(), ranks[counts > 1], counts[counts > 1]
+    if not len(counts):
+        return 0.0, 0 * _TAUS
+    # The two-point Gauss rule's nodes lie one standard deviation from the middle.
+    nodes = (ranks - 1 + np.array([[-1], [1]]) * counts / math.sqrt(3)) / (2 * total)
+    deviations, pairs = np.diff(ndtri(nodes), axis=0)[0] / 2, counts * (counts - 1.0)
+    levels = (np.arange(_WIDTHS) + 0.5) / _WIDTHS
+    typical = np.quantile(deviations, levels, weights=pairs, method="inverted_cdf")
+    angles = np.arctan(np.tan(np.pi / 2 * _TAUS)[:, None] * typical)
+    return pairs.sum() / (total * (total - 1.0)), angles.mean(axis=1) / (np.pi / 2)
+
+
+def untied_taus(doubled: IndexArray, gammas: Array, shares: Array) -> Array:
+    """Kendall's taus, with each tied pair of rows at the concordance that a normal law would give it.
+
+    Tau-b gives those pairs about half the others' concordance, and tau-a none. See `ranks.concordances`.
+    """
+    tied, tables = map(np.array, zip(*map(_hidden_concordance, doubled), strict=True))
+    taus, tied_twice = gammas * shares, (np.add.outer(tied, tied) - (1 - shares)).clip(0)
+    for _ in range(_ROUNDS):
+        own = np.array(
+            [np.interp(abs(row), _TAUS, table) for row, table in zip(taus, tables, strict=True)]
+        )
+        by_one = own * tied[:, None]
+        # Within a cell that both columns tie, the two correlations multiply.
+        sines = np.sin(np.pi / 2 * own)
+        by_both = tied_twice * np.arcsin(sines * sines.T) / (np.pi / 2)
+        taus = gammas * shares + np.sign(gammas) * (by_one + by_one.T - by_both).clip(0, 1 - shares)
+    return taus
 
 
 class TiedPair:
