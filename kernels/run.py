@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from .blocks import PLAIN, Block, Points, Single, store_rows, take
-from .compiler.arena import Arena, allocate, mark, new_integers, new_scratch, release_gil, rewind
+from .compiler.arena import Arena, mark, new_integers, new_scratch, new_tile, release_gil, rewind
 from .compiler.functions import generic, implements, inline, kernel, subroutine
 from .compiler.hints import Either, OutRows, OutVector, Record, Tile
-from .compiler.memory import part, reshape, tile_at, write
+from .compiler.memory import part, reshape, write
 from .compiler.python import Source, check_signals, fetch_and_add, require, take_words
 from .compiler.types import LANES
 from .variates.bits import Stream, group_rows
@@ -143,20 +143,28 @@ def _plan_mapped(mapped: Mapped, dim: int) -> Plan:
     return Plan(cost + plan(mapped.map, mapped.dim).cost, values + dim, width, by_member, 0)
 
 
+@inline
+def scratch_rows(block: Block, dim: int) -> tuple[Any, Block]:
+    """A table for draws that are a step on the way, and the block that numbers its rows from 0."""
+    arena, _, _, used, width, batch, member, members, spare = block
+    rows = reshape(new_scratch(arena, width * dim), (width, dim))
+    return rows, Block(arena, 0, 1, used, width, batch, member, members, spare)
+
+
+@inline
+def drawn_points(law: Record, stream: Stream, block: Block, rows: OutRows) -> Points:
+    """Fill the block's rows with draws, and return them as points."""
+    before = mark(block.arena)
+    fill(law, stream, block, rows)
+    rewind(block.arena, before)
+    return Points(reshape(rows, (1, *rows.shape)), new_integers(block.arena, (0,)), PLAIN)
+
+
 @implements(fill)
 def _fill_mapped(mapped: Mapped, stream: Stream, block: Block, out: OutRows) -> None:
     """The draws pass through `out` itself if they fit, and so the map sees their own rows."""
-    rows, inner = out, block
-    if mapped.dim != out.shape[1]:
-        rows = reshape(
-            new_scratch(block.arena, block.width * mapped.dim), (block.width, mapped.dim)
-        )
-        arena, _, _, used, width, batch, member, members, spare = block
-        inner = Block(arena, 0, 1, used, width, batch, member, members, spare)
-    before = mark(block.arena)
-    fill(mapped.law, stream, inner, rows)
-    rewind(block.arena, before)
-    points = Points(reshape(rows, (1, *rows.shape)), new_integers(block.arena, (0,)), PLAIN)
+    rows, inner = (out, block) if mapped.dim == out.shape[1] else scratch_rows(block, mapped.dim)
+    points = drawn_points(mapped.law, stream, inner, rows)
     result = take(block, out.shape[1])
     log_density(mapped.map, points, inner, result)
     store_rows(result, block, out)
@@ -201,7 +209,7 @@ def _locate(arena: Arena, cut: _Cut, index: int) -> Block:
         used = min((index + 1) * cut.width - cut.lead, cut.rows) - row
         member = 0 if batch == 1 else -1
     strips = (used + LANES - 1) // LANES
-    own = tile_at(allocate(arena, 3 * strips * LANES), 3, strips)
+    own = new_tile(arena, 3, strips)
     if member < 0:
         following = row % batch
         for i in range(strips * LANES):

@@ -80,3 +80,17 @@ def random_box(rng, dim, level):
     kind = rng.choice(3, dim, p=rng.dirichlet([1, 0.5, 0.5]))
     low = np.where(kind == 2, np.minimum(low, high - rng.uniform(0.2, 2, dim)), low)
     return np.where(kind == 0, -np.inf, low), np.where(kind == 1, np.inf, high)
+
+
+def polygon(loadings, low, high):
+    """For the correlations ``loadings @ loadings.T`` of rank two: over one factor, between all corners."""
+    slopes = np.tile(-loadings[:, 0] / loadings[:, 1], 2)
+    heights = np.r_[low, high] / np.tile(loadings[:, 1], 2)
+    with np.errstate(all="ignore"):
+        corners = -np.subtract.outer(heights, heights) / np.subtract.outer(slopes, slopes)
+        marks = (np.arange(-8, 9) - heights[:, None]) / slopes[:, None]
+    edges = np.r_[corners.ravel(), marks.ravel(), np.arange(-12, 12.1, 0.5)]
+    z, weights = rule(np.unique(edges[abs(edges) <= 12]))
+    ends = np.sort((heights + z[:, None] * slopes).reshape(len(z), 2, -1), axis=1)
+    logs = line(ends[:, 0].max(axis=1), ends[:, 1].min(axis=1))
+    return special.logsumexp(logs + stats.norm.logpdf(z), b=weights)

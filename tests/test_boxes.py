@@ -236,3 +236,55 @@ def test_threads_change_no_bit_and_ctrl_c_stops_it():
     alone, shared = (run_script(script, NUMBA_NUM_THREADS=count) for count in (1, 3))
     assert alone == shared
     assert alone.endswith("stopped")
+
+
+def outside_one_factor(dim, limit, df, sides):
+    """The chance that any of equicorrelated components passes the limit, on one side or on both."""
+
+    def normal(_, high):
+        z, weights = oracles.rule(np.arange(-40, 40.1, 0.5))
+        each = sum(scipy.stats.norm.sf(2**0.5 * high - sign * z) for sign in (1, -1)[:sides])
+        with np.errstate(divide="ignore"):
+            return np.log(
+                weights * scipy.stats.norm.pdf(z) @ -np.expm1(dim * np.log1p(-each.clip(0, 1)))
+            )
+
+    return np.exp(oracles.over_the_radius(normal, 0, limit, df))
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3, 6, 40, 250])
+@pytest.mark.parametrize(
+    ("df", "limit", "sides"), [(INF, 7, 1), (INF, 20, 2), (20, 9, 2), (INF, 5, 1)]
+)
+def test_rtol_holds_for_a_small_complement(dim, df, limit, sides):
+    lower, rtol = -limit if sides == 2 else None, 1e-9 if dim < 3 else 1e-3
+    loose = {"rtol": 0.01} if dim > 200 else {}
+    found = law_of(equal(dim, 0.5), df).logcdf(np.full(dim, limit), lower=lower, **loose)
+    assert_allclose(
+        -np.expm1(found), outside_one_factor(dim, limit, df, sides), loose.get("rtol", rtol)
+    )
+
+
+def test_small_complements_of_other_laws():
+    tail = scipy.stats.norm.sf(7)
+    assert_allclose(1 - law_of(equal(3, 0.5)).cdf([7] * 3), 3.84e-12, 1e-3)
+    assert_allclose(law_of(M.Diagonal(np.ones(5000))).logcdf([9] * 5000), -5000 * 1.1285884e-19)
+    for dim in (8, 210):
+        chain = law_of(oracles.chain_matrix(np.full(dim - 1, 0.3)))
+        assert_allclose(chain.logcdf([7] * dim), -dim * tail, 1e-3)
+    assert_allclose(law_of(np.ones((5, 5))).logcdf([7] * 5), -tail, 1e-3)
+    assert_allclose(1 - M.GaussianCopula(equal(4, 0.1)).cdf([1 - 1e-10] * 4), 4e-10, 1e-3)
+    assert law_of(equal(5, 0.5)).logcdf([99] * 5) == 0
+
+
+def test_the_tolerances_hold_at_rank_two():
+    rng, shares = np.random.default_rng(1), []
+    while len(shares) < 150:
+        angles = rng.uniform(0, rng.choice([1, np.pi]), rng.integers(4, 21))
+        loadings = np.c_[np.cos(angles), np.sin(angles)]
+        lower, upper = oracles.random_box(rng, len(angles), rng.choice([0.5, 1, 2, 3]))
+        if (expected := oracles.polygon(loadings, lower, upper)) > -25:
+            shares.append(
+                misses(law_of(loadings @ loadings.T).logcdf(upper, lower=lower), expected)
+            )
+    assert max(shares) < 1

@@ -204,3 +204,30 @@ def test_stats_takes_a_relative_tolerance_alone():
     cov = 0.5 + 0.5 * np.eye(3)
     found = M.stats.multivariate_normal.cdf([0, 0, 0], cov=cov, abseps=0, releps=1e-4)
     assert found == pytest.approx(0.25, 1e-4)
+
+
+@pytest.mark.parametrize("df", [INF, 5])
+def test_the_limit_counts_bounded_components(df):
+    loadings, some = np.sin(np.arange(2001 * 2)).reshape(-1, 2), [7, 2000, 3, 1000]
+    whole = M.MultivariateT(np.cos(np.arange(2001)), M.LowRank(loadings, 0.3), df)
+    lower = np.full((2, 2001), -INF)
+    lower[:, some[:2]] = [[1, 0], [3, -1]]
+    law, twin = whole.truncate(lower), whole.marginal(some).truncate(lower[:, some])
+    x, y = law.sample(4000, rng=1), twin.sample(100_000, rng=2)
+    assert_array_equal(law.sample(5, rng=1, start=11), x[11:16])
+    assert (x >= lower).all()
+    directions = [(i, a) for i in range(2) for a in np.r_[np.eye(4), covariance(4)]]
+    tests = [scipy.stats.ks_2samp(x[:, i, some] @ a, y[:, i] @ a).pvalue for i, a in directions]
+    assert fit.combined(tests) > fit.PASS
+    assert scipy.stats.ks_2samp(x[:, 1, 3], y[:, 1, 2] + 0.25).pvalue < fit.REJECT
+    assert_allclose(law.mean[:, some], twin.mean, atol=3e-3)
+    assert_allclose(law.cov[:, some][..., some], twin.cov, atol=1e-2)
+    assert_allclose(law.var, np.diagonal(law.cov, axis1=1, axis2=2))
+    assert_close_logs(law.logpdf(x[:3]), whole.logpdf(x[:3]) - twin.log_mass)
+    with pytest.raises(ValueError, match="may bound up to 2,000 components, but this has 2,001"):
+        whole.truncate(0)
+
+
+def test_equal_limits_point_to_conditional():
+    with pytest.raises(ValueError, match="call conditional first"):
+        Normal([0, 0], np.eye(2)).truncate([0, 1], [2, 1])

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..blocks import Block, Points, pick, side_block, single_for, store_rows, take, take_points
-from ..compiler.arena import Arena, mark, rewind
+from ..compiler.arena import Arena, mark, rewind, tally_in_call
 from ..compiler.functions import implements, inline, kernel, subroutine
 from ..compiler.hints import Floats, OutRows, Record, Tile, Vector
 from ..compiler.memory import part, read, read_index, write
@@ -163,10 +163,10 @@ def _fill(law: Rejection, stream: Stream, block: Block, out: OutRows) -> None:
     for s in range(x.strips):
         failed = ~(margins[s] > 0.0) & (lane_numbers() + s * LANES < block.used)
         length = enqueue(queue, length, failed, s * LANES)
-    attempts, operations = 0, 0.0
+    attempts = 0
     while length:
         tries = max(1, max(LANES, min(attempts, _WIDEST_RETRY)) // length)
-        operations = tally(operations + length * tries * dim * (dim + 100.0))
+        tally_in_call(block.arena, length * tries * dim * (dim + 100.0))
         length = _retry(proposal, stream, block, queue, length, attempts, tries, x)
         attempts += tries
         require(attempts < _MOST_ATTEMPTS)

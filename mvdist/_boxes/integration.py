@@ -22,6 +22,8 @@ ATOL, RTOL = 1e-5, 1e-3
 # Standard errors in the error that is claimed. Student's law for 16 shifts passes it once in 860.
 SAFETY = 4.0
 _FIRST_POINTS = 64  # under each shift; with fewer, the estimates are too skewed for that
+# A singular law's integrand has kinks and narrow spikes, which every shift can miss with fewer points.
+_FIRST_SINGULAR_POINTS = 1024
 _MOST_WORK = 6e10  # rough nanoseconds for a box; see `kernels.run.Plan`
 _LEAST_LEFT = 0.02  # of a probability that is found from its complement
 _LEAST_LOG = -4e299  # below, the kernels have cut a limit short so that it has a square
@@ -32,6 +34,12 @@ _MOST_SMOOTH_AXES = 5  # with more, the variance of the transform's own weights 
 class Tolerance(NamedTuple):
     atol: float
     rtol: float
+    of_complement: bool = True  # whether `rtol` also holds for 1 less the probability
+
+    @property
+    def least_outside(self) -> float:
+        """The chance outside a box, below which `rtol` of that is the tightest of the tolerances."""
+        return min(self.atol / self.rtol, 0.5) if self.of_complement else 0.0
 
     @classmethod
     def checked(cls, atol: Any, rtol: Any) -> Self:
@@ -49,25 +57,27 @@ DEFAULT = Tolerance(ATOL, RTOL)
 
 
 class Integrand(NamedTuple):
-    """Each box's probability is ``exp(unit) * (base + factors @ mean weights of its members)``."""
+    """Each box's probability, or its complement, is ``exp(unit) * factors @ its members' mean weights``."""
 
     proposal: Proposal
     drawn: int  # see `kernels.boxes.proposal.propose`
     units: Array
     factors: Array
-    base: float
+    is_complement: bool
     unseen: Array  # points' worth of error, for parts too rare for the spread of shifts to show
 
     @classmethod
     def of(cls, proposal: Proposal, drawn: int, unseen: Array) -> Self:
         units = proposal.recipes[:, BOUND]
-        return cls(proposal, drawn, units, np.ones((len(units), 1)), 0.0, unseen)
+        return cls(proposal, drawn, units, np.ones((len(units), 1)), False, unseen)
 
     @classmethod
-    def of_complements(cls, proposal: Proposal, counted: NDArray[np.bool_]) -> Self:
-        factors = -np.exp(proposal.recipes[:, BOUND]).reshape(counted.shape) * counted
-        zeros = np.zeros(len(counted))
-        return cls(proposal, proposal.dim - 1, zeros, factors, 1.0, zeros)
+    def of_complements(cls, proposal: Proposal, drawn: int, counted: NDArray[np.bool_]) -> Self:
+        bounds = np.where(counted, proposal.recipes[:, BOUND].reshape(counted.shape), -np.inf)
+        units = bounds.max(axis=1, initial=_LEAST_LOG)
+        with np.errstate(under="ignore"):
+            factors = np.exp(bounds - units[:, None])
+        return cls(proposal, drawn, units, factors, True, np.zeros(len(counted)))
 
 
 def lattice_for(proposal: Proposal, drawn: int, keys: IndexArray, lift: float = 0.0) -> Lattice:
@@ -105,7 +115,9 @@ def integrate(integrand: Integrand, tolerance: Tolerance) -> Array:
     """
     (count, terms), units = integrand.factors.shape, integrand.units
     lattice = lattice_for(integrand.proposal, integrand.drawn, np.arange(count * terms) % terms)
-    sums, means, due = np.zeros((count, SHIFTS)), np.ones(count), np.full(count, _FIRST_POINTS)
+    is_singular = integrand.proposal.merged
+    first = _FIRST_SINGULAR_POINTS if is_singular else _FIRST_POINTS
+    sums, means, due = np.zeros((count, SHIFTS)), np.ones(count), np.full(count, first)
     # The error falls about as fast as this power of the points grows, at best.
     order, limit, done = 4 if lattice.smooth else 1, most_points(lattice, terms), 0
     absolute = tolerance.atol * np.exp(-units.clip(-600))
@@ -118,42 +130,53 @@ def integrate(integrand: Integrand, tolerance: Tolerance) -> Array:
             weights = piece.sum(axis=0).reshape(SHIFTS, -1, terms)
             sums[rows] += np.vecdot(weights, integrand.factors[rows]).T
         done, now = points, rows[due[rows] == points]
-        means[now], errors = _estimates(sums[now], integrand.base, integrand.unseen[now], points)
-        excess = errors / np.minimum(absolute[now], relative[now] * means[now].clip(0))
-        if points == _FIRST_POINTS and integrand.proposal.merged:
+        means[now], errors = _estimates(sums[now], integrand.unseen[now], points)
+        rest = np.exp(-units[now]) - means[now]  # 1 less the estimate, in its unit
+        held = _held_size(means[now], rest, integrand.is_complement, tolerance)
+        excess = errors / np.minimum(absolute[now], relative[now] * held.clip(0))
+        if points == first and is_singular and not integrand.is_complement:
             for i in np.flatnonzero(means[now] == 0):
                 excess[i] = 0 if is_empty(integrand.proposal, now[i]) else np.inf
-        if integrand.base:
-            cancelled = means[now] < _LEAST_LEFT
-            means[now[cancelled]], excess[cancelled] = np.nan, 0
+        if integrand.is_complement:
+            cancelled = means[now] * np.exp(units[now]) > 1 - _LEAST_LEFT
+            means[now[cancelled]], excess[cancelled | (means[now] == 0)] = np.nan, 0
         wanted = points * np.fmin(excess, np.inf) ** (1 / order)
         if points >= limit / 32 and (wanted > limit).any():
             worst = np.argmax(wanted)
-            name = (
-                "atol"
-                if absolute[now[worst]] < relative[now[worst]] * means[now[worst]]
-                else "rtol"
+            row = now[worst]
+            name = "atol" if absolute[row] < relative[row] * held[worst] else "rtol"
+            raise ValueError(
+                shortfall(units[row], means[row], errors[worst], name, integrand.is_complement)
             )
-            raise ValueError(_shortfall(units[now[worst]], means[now[worst]], errors[worst], name))
         steps = 2 ** np.log2(wanted.clip(2 * points, 8 * points)).astype(np.int64)
         due[now] = np.where(excess <= 1, 0, np.minimum(steps, limit))
         rows = rows[due[rows] > 0]
+    if integrand.is_complement:
+        return np.log1p(-np.exp(units) * means)
     return np.where(units > _LEAST_LOG, np.minimum(units + np.log(means), 0), -np.inf)
 
 
-def _estimates(sums: Array, base: float, unseen: Array, points: int) -> tuple[Array, Array]:
+def _held_size(means: Array, rest: Array, is_complement: bool, tolerance: Tolerance) -> Array:
+    """What `rtol` is a share of. A box's own integrand leaves a small complement to a second pass."""
+    if not is_complement:
+        return means
+    return np.minimum(means, rest) if tolerance.of_complement else rest
+
+
+def _estimates(sums: Array, unseen: Array, points: int) -> tuple[Array, Array]:
     """And their errors, in the boxes' units."""
     means = sums.sum(axis=1) / SHIFTS
     gaps = sums - means[:, None]
     errors = SAFETY * np.sqrt(np.vecdot(gaps, gaps) / (SHIFTS * (SHIFTS - 1)))
-    return base + means / points, (errors + unseen / SHIFTS) / points
+    return means / points, (errors + unseen / SHIFTS) / points
 
 
-def _shortfall(unit: float, mean: float, error: float, name: str) -> str:
+def shortfall(unit: float, mean: float, error: float, name: str, is_complement: bool) -> str:
     scale = "" if unit > -600 else f" times exp({unit:.6g})"
     mean, error = (value * math.exp(0 if scale else unit) for value in (mean, error))
     return (
-        f"the probability of a box is {mean:.6g}{scale}, with an error of up to {error:.2g}{scale}, "
+        f"the probability {'outside' if is_complement else 'of'} a box is {mean:.6g}{scale}, "
+        f"with an error of up to {error:.2g}{scale}, "
         f"and cannot reach its tolerances within the limit on work; loosen {name}"
     )
 

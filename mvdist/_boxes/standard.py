@@ -45,11 +45,20 @@ def sides_for(limits: Limits, shape: Shape, *, closed: bool) -> tuple[Array, Ind
     return sides, compiled(standard.standardise)(limits, closed, sides)
 
 
+def bounded_components(lower: Array, upper: Array) -> IndexArray:
+    """The components that any of the boxes bounds; or the first, if there are none."""
+    bounded = (lower != -np.inf).reshape(-1, lower.shape[-1]).any(axis=0)
+    bounded |= (upper != np.inf).reshape(-1, upper.shape[-1]).any(axis=0)
+    return np.flatnonzero(bounded) if bounded.any() else np.zeros(1, np.int64)
+
+
+def require_few(count: int) -> None:
+    if count > MOST_DIM:
+        raise ValueError(f"a box may bound up to {MOST_DIM:,} components, but this has {count:,}")
+
+
 def boxes_for(factor: Factored, df: Any, sides: Array, shape: Shape) -> Boxes:
-    if factor.dim > MOST_DIM:
-        raise ValueError(
-            f"a box may have up to {MOST_DIM:,} components, but this has {factor.dim:,}"
-        )
+    require_few(factor.dim)
     corr = compiled(standard.correlations)(factor.covariance)[0]
     which = np.arange(len(corr)).reshape(factor.batch_shape)
     which, df = (driver.rows_of(np.asarray(each), shape, 0).reshape(-1) for each in (which, df))

@@ -20,11 +20,14 @@ from ..kernels.boxes.proposal import Proposal
 from ..kernels.boxes.standard import SIDE, is_identity
 from ..kernels.compiler.build import compiled
 from ..kernels.compiler.hints import Record
+from .regression import Regression
 
 if TYPE_CHECKING:
     from .location_scale import Elliptical
 
-_MASS = Tolerance(1e-4, RTOL)  # its log is what counts, and so a finer `atol` would be wasted
+_MASS = Tolerance(
+    1e-4, RTOL, False
+)  # its log is what counts, and so a finer `atol` would be wasted
 
 
 class Truncated(Continuous):
@@ -33,6 +36,8 @@ class Truncated(Continuous):
     Its draws are exact and independent: by inversion if the components are independent, and
     otherwise by rejection under minimax tilting (Botev 2017).
     """
+
+    _regression: Regression | None = None  # if it has too many components to tilt them all
 
     def __init__(self, whole: "Elliptical", lower: Array, upper: Array) -> None:
         self._whole, self._dim, self._labels = whole, whole.dim, whole.labels
@@ -51,6 +56,11 @@ class Truncated(Continuous):
             if factor.singular or not ordered:
                 self._sides()
             self._sampler: Any = kernels.Independent(self._limits)
+            return
+        if self._dim > standard.MOST_DIM:
+            self._sides()
+            self._regression = Regression(whole, lower, upper, shape)
+            self._sampler = self._regression.sampler
             return
         boxes = standard.boxes_for(factor, whole._df, self._sides(), shape)
         if is_normal and compiled(is_identity)(boxes.corr):
@@ -78,6 +88,8 @@ class Truncated(Continuous):
         raise ValueError(
             f"the box must not be empty, but {checks.entry('lower', index)} is {lower[index]} and "
             f"{checks.entry('upper', index)} is {upper[index]}, and the law has nothing between them"
+            + "; to fix a component at a value, call conditional first, and truncate the others"
+            * bool(lower[index] == upper[index] and np.isfinite(lower[index]))
         )
 
     def _require_acceptance(self, proposal: Proposal) -> None:
@@ -159,9 +171,11 @@ class Truncated(Continuous):
 
     @lazy
     def _moments(self) -> tuple[Array, Array]:
-        """The mean, and the covariance or, for independent components, the variances."""
+        """The mean, and the covariance or, for independent or very many components, the variances."""
         loc, scales = self._limits.loc.reshape(-1, self._dim), self._limits.scales
         shape = (*self._batch_shape, self._dim)
+        if self._regression:
+            return self._regression.moments()
         if type(self._sampler) is kernels.Independent:
             means, second = moments.of_intervals(self._sides().reshape(-1, SIDE))
             second = (second.reshape(-1, self._dim) * scales * scales).reshape(shape)
@@ -191,6 +205,7 @@ class Truncated(Continuous):
     def cov(self) -> Array:
         memory.require_dense((*self._batch_shape, self._dim, self._dim))
         (mean, second), finite = self._moments, self._orders > 2
+        second = self._regression.covariance() if self._regression else second
         cov = np.where(
             finite[..., None] & finite[..., None, :],
             second if second.ndim > mean.ndim else 0.0,
