@@ -1,15 +1,16 @@
 """NumPy's Generator, with its multivariate and its commonest univariate methods on mvdist's kernels."""
 
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="override, operator"
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import checks, labelling
+from ._core import checks, extremes, labelling
 from ._core.driver import source_of
 from ._core.elementwise import FEWEST, NUMBERS, draw
+from ._core.extremes import LARGE_COUNT, LARGE_SHAPE, SMALL_DF, through_numpy
 from ._core.law import Size
 from ._core.lazy import lazy
 from ._factors.base import MatrixLike
@@ -45,7 +46,7 @@ class Generator(np.random.Generator):
     """A `numpy.random.Generator` with faster draws. See `default_rng`.
 
     For a given seed the methods here have NumPy's laws, shapes and dtypes, but other numbers. The
-    univariate ones pass few values, float32 and extreme or bad parameters on to NumPy's.
+    univariate ones pass few values, float32 and unusual parameters on to NumPy's, where that is right.
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,29 +146,33 @@ class Generator(np.random.Generator):
         self, shape: ArrayLike, size: Size = None, dtype: Any = np.float64, out: Any = None
     ) -> Any:
         """Gamma draws of scale 1."""
-        if size is None and out is None and type(shape) in NUMBERS:
-            return _NUMPY.standard_gamma(self, shape, None, dtype)
-        x = _draw_into(self, univariate.Gammas, size, (shape, 1.0), dtype, out)
-        return _NUMPY.standard_gamma(self, shape, size, dtype, out) if x is None else x
+        is_one = size is None and out is None and type(shape) in NUMBERS
+        if is_one and dtype is _FLOAT and shape < LARGE_SHAPE:
+            return _NUMPY.standard_gamma(self, shape)
+        if (x := _draw_into(self, univariate.Gammas, size, (shape, 1.0), dtype, out)) is not None:
+            return x
+        is_double = dtype is _FLOAT or np.dtype(dtype) == _FLOAT
+        extreme = extremes.STANDARD_GAMMA if is_double else extremes.STANDARD_GAMMA_32
+        return through_numpy(self, extreme, (shape,), size, dtype, out)
 
     def standard_t(self, df: ArrayLike, size: Size = None) -> Any:
         """Student's t draws. An infinite `df` gives the normal."""
-        is_plain = type(df) in NUMBERS and df < LARGEST_DF  # type: ignore[operator]
-        if (size is not None or not is_plain) and (
-            x := draw(self, univariate.Students, size, (df,))
-        ) is not None:
+        is_plain = type(df) in NUMBERS and df < LARGEST_DF
+        if size is None and is_plain and df >= SMALL_DF:
+            return _NUMPY.standard_t(self, df)
+        if (x := draw(self, univariate.Students, size, (df,))) is not None:
             return x
         if not is_plain and np.asarray(df).dtype.kind == "f":
             df = np.minimum(df, _LARGEST_DF)  # NumPy gives NaN for infinity
-        return _NUMPY.standard_t(self, df, size)
+        return through_numpy(self, extremes.STUDENT, (df,), size)
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         """Binomial draws."""
-        if size is None and type(n) is int and type(p) in NUMBERS:
+        if size is None and type(n) is int and type(p) in NUMBERS and n < LARGE_COUNT:
             return _NUMPY.binomial(self, n, p)
         is_whole = type(n) is int or np.asarray(n).dtype.char in _SAFE_INTEGERS
         x = draw(self, univariate.Binomials, size, (n, p), np.int64) if is_whole else None
-        return _NUMPY.binomial(self, n, p, size) if x is None else x
+        return through_numpy(self, extremes.BINOMIAL, (n, p), size) if x is None else x
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         """Normal draws."""
@@ -184,32 +189,39 @@ class Generator(np.random.Generator):
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         """Gamma draws."""
         is_one = size is None and type(shape) in NUMBERS and type(scale) in NUMBERS
-        x = None if is_one else draw(self, univariate.Gammas, size, (shape, scale))
-        return _NUMPY.gamma(self, shape, scale, size) if x is None else x
+        if is_one and shape < LARGE_SHAPE:
+            return _NUMPY.gamma(self, shape, scale)
+        x = draw(self, univariate.Gammas, size, (shape, scale))
+        return through_numpy(self, extremes.GAMMA, (shape, scale), size) if x is None else x
 
     def chisquare(self, df: ArrayLike, size: Size = None) -> Any:
         """Chi-square draws."""
-        is_one = size is None and type(df) in NUMBERS
-        x = None if is_one else draw(self, univariate.ChiSquares, size, (df,))
-        return _NUMPY.chisquare(self, df, size) if x is None else x
+        if size is None and type(df) in NUMBERS and df < LARGE_SHAPE:
+            return _NUMPY.chisquare(self, df)
+        x = draw(self, univariate.ChiSquares, size, (df,))
+        return through_numpy(self, extremes.CHI_SQUARE, (df,), size) if x is None else x
 
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Any:
         """Beta draws."""
-        is_one = size is None and type(a) in NUMBERS and type(b) in NUMBERS
-        x = None if is_one else draw(self, univariate.Betas, size, (a, b))
-        return _NUMPY.beta(self, a, b, size) if x is None else x
+        if size is None and type(a) in NUMBERS and type(b) in NUMBERS and a < LARGE_SHAPE:
+            return _NUMPY.beta(self, a, b)
+        x = draw(self, univariate.Betas, size, (a, b))
+        return through_numpy(self, extremes.BETA, (a, b), size) if x is None else x
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Any:
         """Poisson draws."""
-        is_one = size is None and type(lam) in NUMBERS
-        x = None if is_one else draw(self, univariate.Poissons, size, (lam,), np.int64)
-        return _NUMPY.poisson(self, lam, size) if x is None else x
+        if size is None and type(lam) in NUMBERS and lam < LARGE_COUNT:
+            return _NUMPY.poisson(self, lam)
+        x = draw(self, univariate.Poissons, size, (lam,), np.int64)
+        return through_numpy(self, extremes.POISSON, (lam,), size) if x is None else x
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         """The failures before the n-th success, for any real n > 0."""
         is_one = size is None and type(n) in NUMBERS and type(p) in NUMBERS
-        x = None if is_one else draw(self, univariate.NegativeBinomials, size, (n, p), np.int64)
-        return _NUMPY.negative_binomial(self, n, p, size) if x is None else x
+        if is_one and 2 * n + 100 < LARGE_COUNT * p:  # a quick bound on the counts
+            return _NUMPY.negative_binomial(self, n, p)
+        x = draw(self, univariate.NegativeBinomials, size, (n, p), np.int64)
+        return through_numpy(self, extremes.NEGATIVE_BINOMIAL, (n, p), size) if x is None else x
 
 
 def default_rng(seed: Any = None) -> Generator:

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tracemalloc
 
 import numba
 import numpy as np
@@ -141,6 +142,85 @@ def test_out_and_dtype():
     assert rng(8).standard_normal(600, np.float32).dtype == np.float32
     with pytest.raises(ValueError, match="size must match"):
         rng(8).standard_normal(600, out=out)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("shift", [0, 1, 50_000])
+def test_out_may_overlap_a_parameter(threads, shift, monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+    memory = np.full(10**6 + shift, 0.01)
+    expected = M.default_rng(9).standard_gamma(memory[: 10**6])
+    assert_array_equal(
+        M.default_rng(9).standard_gamma(memory[: 10**6], out=memory[shift:]), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "size"),
+    [
+        ("normal", (np.arange(100.0), np.arange(1, 101)), (20_000, 100)),
+        (
+            "gamma",
+            (np.linspace(3, 0.5, 7)[:, None], np.ones((2, 1, 150_000), "f4")),
+            (2, 7, 150_000),
+        ),
+        ("poisson", (np.linspace(0, 21, 2_000_000)[::-1],), None),
+        ("negative_binomial", (np.arange(1, 4)[:, None], np.linspace(0.1, 1, 5)), (140_000, 3, 5)),
+    ],
+)
+def test_broadcast_parameters_are_not_copied(name, parameters, size):
+    whole = (np.broadcast_to(each, size or each.shape).astype(float, "C") for each in parameters)
+    expected = getattr(M.default_rng(10), name)(*whole)
+    tracemalloc.start()
+    x = getattr(M.default_rng(10), name)(*parameters, size)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(x, expected)
+    assert peak < 1.5 * x.nbytes
+
+
+def in_short_calls(name, *parameters, **options):
+    draw = getattr(M.default_rng(11), name)
+    return np.concatenate([draw(*parameters, 100, **options) for _ in range(1000)])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "mean", "variance"),
+    [
+        ("poisson", (4e15,), 4 * 10**15, 4e15),
+        ("poisson", (4e16,), 4 * 10**16, 4e16),
+        ("binomial", (10**17, 0.25), 25 * 10**15, 1.875e16),
+        ("binomial", (4 * 10**15, 1 - 2.0**-20), 4 * 10**15 * (1 - 2.0**-20), 4e15 * 2.0**-20),
+        ("negative_binomial", (4e15, 0.5), 4 * 10**15, 8e15),
+    ],
+)
+def test_huge_counts_in_calls_that_numpy_would_get_wrong(name, parameters, mean, variance):
+    x = in_short_calls(name, *parameters)
+    assert fit.against(stats.norm(scale=variance**0.5), 1.0 * (x - mean)) > fit.PASS
+    assert stats.chisquare(np.bincount(x % 8)).pvalue > fit.PASS
+    assert type(getattr(M.default_rng(1), name)(*parameters)) is int
+
+
+def test_extreme_shapes_in_calls_that_numpy_would_get_wrong():
+    rng = M.default_rng(12)
+    beside_a_nan = rng.standard_t([0.01, np.nan], (100_000, 2))
+    assert np.isnan(beside_a_nan[:, 1]).all()
+    ones = np.array([rng.standard_t(0.01) for _ in range(5000)])
+    for x in (in_short_calls("standard_t", 0.01), beside_a_nan[:, 0], ones):
+        assert stats.binomtest(np.isinf(x).sum(), len(x), 8.0e-4).pvalue > fit.PASS
+    x = rng.standard_gamma(1e12, SIZE, np.float32)
+    assert x.dtype == np.float32
+    assert x.astype(float).var() == pytest.approx(1e12, rel=0.01)
+
+
+def test_counts_that_might_not_fit_are_refused():
+    rng = M.default_rng(13)
+    for size in (None, 100, 10**6):
+        with pytest.raises(ValueError, match="fit in int64"):
+            rng.negative_binomial(1e-4, 1e-19, size)
+    assert rng.random() == M.default_rng(13).random()
+    x = rng.negative_binomial(0.5, 1e-15, 20_000)
+    assert fit.against(stats.gamma(0.5, scale=1e15), 1.0 * x) > fit.PASS
 
 
 RUNNER = """

@@ -70,23 +70,38 @@ class NegativeBinomials(NamedTuple):
 
 class _Checked(NamedTuple):
     law: Record
-    small: bool  # whether any gamma's shape is below 1, or whether all counts are by inversion
+    # Whether every row takes one more word: if any gamma's shape is small, or any count is large.
+    extra_word: bool
 
 
 @generic
-def _check(law: Any) -> Any:
+def _check(law: Any) -> bool:
+    """Refuse bad parameters, and say whether good ones need an extra word."""
     raise NotImplementedError
 
 
 @generic
-def _take_values(law: Any, small: bool, stream: Stream, block: Block) -> Tile:
+def _take_values(law: Any, extra_word: bool, stream: Stream, block: Block) -> Tile:
     raise NotImplementedError
 
 
 @kernel
-def values(arena: Arena, source: Source, out: OutRows, law: Record, team: Team) -> None:
-    """Fill `out`, whatever its shape."""
-    draw(arena, _check(law), source, 0, reshape(out, (out.size, 1)), 1, team)
+def values(
+    arena: Arena,
+    source: Source,
+    first: int,
+    out: OutRows,
+    law: Record,
+    extra_word: bool,
+    team: Team,
+) -> bool:
+    """Fill `out`, whatever its shape, with the stream's values from `first` on.
+
+    It returns whether the rows took an extra word. The pieces of one call must all take it if any does.
+    """
+    checked = _Checked(law, _check(law) | extra_word)
+    draw(arena, checked, source, first, reshape(out, (out.size, 1)), 1, team)
+    return checked.extra_word
 
 
 @implements(plan)
@@ -96,7 +111,7 @@ def _plan(checked: _Checked, dim: int) -> Plan:
 
 @implements(fill)
 def _fill(checked: _Checked, stream: Stream, block: Block, out: OutRows) -> None:
-    store_rows(_take_values(checked.law, checked.small, stream, block), block, out)
+    store_rows(_take_values(checked.law, checked.extra_word, stream, block), block, out)
 
 
 @inline
@@ -111,9 +126,9 @@ def _at(parameter: Vector, block: Block, s: int) -> Floats:
 
 
 @implements(_check)
-def _check_normals(law: Normals | LogNormals) -> _Checked:
+def _check_normals(law: Normals | LogNormals) -> bool:
     require(all_within(law.loc, -LARGEST, LARGEST) and all_within(law.scale, 0.0, LARGEST))
-    return _Checked(law, False)
+    return False
 
 
 @implements(_take_values)
@@ -187,8 +202,8 @@ def _any_below(parameter: Vector, limit: float, most: float) -> bool:
 
 
 @implements(_check)
-def _check_chi_squares(law: ChiSquares) -> _Checked:
-    return _Checked(law, _any_below(law.df, 2.0, LARGEST_MASS))
+def _check_chi_squares(law: ChiSquares) -> bool:
+    return _any_below(law.df, 2.0, LARGEST_MASS)
 
 
 @implements(_take_values)
@@ -200,9 +215,9 @@ def _take_chi_squares(law: ChiSquares, small: bool, stream: Stream, block: Block
 
 
 @implements(_check)
-def _check_gammas(law: Gammas) -> _Checked:
+def _check_gammas(law: Gammas) -> bool:
     require(all_within(law.scale, 0.0, LARGEST))
-    return _Checked(law, _any_below(law.shape, 1.0, LARGEST_MASS))
+    return _any_below(law.shape, 1.0, LARGEST_MASS)
 
 
 @implements(_take_values)
@@ -214,10 +229,8 @@ def _take_scaled_gammas(law: Gammas, small: bool, stream: Stream, block: Block) 
 
 
 @implements(_check)
-def _check_betas(law: Betas) -> _Checked:
-    return _Checked(
-        law, _any_below(law.a, 1.0, LARGEST_MASS) | _any_below(law.b, 1.0, LARGEST_MASS)
-    )
+def _check_betas(law: Betas) -> bool:
+    return _any_below(law.a, 1.0, LARGEST_MASS) | _any_below(law.b, 1.0, LARGEST_MASS)
 
 
 @implements(_take_values)
@@ -234,8 +247,8 @@ def _take_betas(law: Betas, small: bool, stream: Stream, block: Block) -> Tile:
 
 
 @implements(_check)
-def _check_students(law: Students) -> _Checked:
-    return _Checked(law, _any_below(law.df, 2.0, math.inf))
+def _check_students(law: Students) -> bool:
+    return _any_below(law.df, 2.0, math.inf)
 
 
 @implements(_take_values)
@@ -260,15 +273,15 @@ def _take_counts(method: Any, n: Tile, chances: Tile, stream: Stream, block: Blo
 
 
 @implements(_check)
-def _check_binomials(law: Binomials) -> _Checked:
+def _check_binomials(law: Binomials) -> bool:
     small = all_within(law.n, 0.0, float(SMALL_N))
     # A larger integer may have been rounded to 2^53.
     require((small or all_within(law.n, 0.0, MAX_TRIALS - 1.0)) and all_within(law.p, 0.0, 1.0))
-    return _Checked(law, small)
+    return not small
 
 
 @implements(_take_values)
-def _take_binomials(law: Binomials, small: bool, stream: Stream, block: Block) -> Tile:
+def _take_binomials(law: Binomials, large: bool, stream: Stream, block: Block) -> Tile:
     if len(law.n) == 1 and law.n[0] == 1.0:
         x = take_random(stream, block, SECOND, 1)
         for s in range(x.strips):
@@ -277,7 +290,7 @@ def _take_binomials(law: Binomials, small: bool, stream: Stream, block: Block) -
     n, p = take(block, 1), take(block, 1)
     for s in range(n.strips):
         n[s], p[s] = _at(law.n, block, s), minimum(_at(law.p, block, s), 1.0 - _at(law.p, block, s))
-    x = _take_counts(Binomial(small), n, p, stream, block)
+    x = _take_counts(Binomial(not large), n, p, stream, block)
     for s in range(x.strips):
         x[s] = to_words(where(_at(law.p, block, s) > 0.5, n[s] - x[s], x[s]))
     return x
@@ -292,29 +305,29 @@ def _to_poissons(means: Tile, small: bool, stream: Stream, block: Block) -> Tile
 
 
 @implements(_check)
-def _check_poissons(law: Poissons) -> _Checked:
+def _check_poissons(law: Poissons) -> bool:
     small = all_within(law.mean, 0.0, INVERSION_BELOW - 1e-9)
     require(small or all_within(law.mean, 0.0, LARGEST_MEAN))
-    return _Checked(law, small)
+    return not small
 
 
 @implements(_take_values)
-def _take_poissons(law: Poissons, small: bool, stream: Stream, block: Block) -> Tile:
+def _take_poissons(law: Poissons, large: bool, stream: Stream, block: Block) -> Tile:
     means = take(block, 1)
     for s in range(means.strips):
         means[s] = _at(law.mean, block, s)
-    return _to_poissons(means, small, stream, block)
+    return _to_poissons(means, not large, stream, block)
 
 
 @implements(_check)
-def _check_negative_binomials(law: NegativeBinomials) -> _Checked:
+def _check_negative_binomials(law: NegativeBinomials) -> bool:
     """A gamma stays below 2 n + 1000, and so each Poisson's mean within its range."""
     valid = all_within(law.p, 0.0, 1.0)
     for i in range(max(len(law.n), len(law.p))):
         n, p = law.n[min(i, len(law.n) - 1)], law.p[min(i, len(law.p) - 1)]
         valid &= (2.0 * n + 1000.0) * (1.0 - p) <= LARGEST_MEAN * p
     require(valid)
-    return _Checked(law, _any_below(law.n, 1.0, LARGEST_MASS))
+    return _any_below(law.n, 1.0, LARGEST_MASS)
 
 
 @implements(_take_values)
