@@ -7,7 +7,9 @@ PEERS := mkl_random randompack statsmodels pyvinecopulib "scikit-sparse<0.5"
 # The two variables would hold OpenBLAS below its best. CHOLMOD starts OpenMP threads of its own.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_THREAD_LIMIT=1 $(BIN)/pytest --benchmark-only
 
-.PHONY: test bench studies grid lint bounds wheel
+DISTRIBUTIONS := $(patsubst %,tests/test_%.py,laws univariate counts elliptical truncated copulas tails)
+
+.PHONY: test bench studies grid lint bounds memory versions wheel
 
 test: $(VENV)/.installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
@@ -28,6 +30,15 @@ lint: $(VENV)/.installed
 
 bounds: $(VENV)/.installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest
+
+# The distributions' tests at 16 lanes, whatever the CPU has, with bounds checks. Then several kernels
+# run to their exit under an allocator that overwrites what is freed.
+memory: $(VENV)/.installed
+	MVDIST_LANES=16 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile $(DISTRIBUTIONS)
+	PYTHONMALLOC=malloc MALLOC_PERTURB_=2 $(BIN)/python tools/draw_every_law.py --checkout
+
+versions: $(VENV)/.installed
+	$(BIN)/python tools/versions.py build/versions
 
 # Build the wheel from the sdist, and draw from it away from the checkout.
 wheel: $(VENV)/.installed

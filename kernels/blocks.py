@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from .compiler.arena import Arena, allocate
+from .compiler.arena import Arena, new_tile
 from .compiler.functions import generic, implements, inline, subroutine
 from .compiler.hints import AnyStack, Floats, Indices, Matrix, OutRows, Tile, Words
 from .compiler.memory import (
@@ -26,7 +26,6 @@ from .compiler.memory import (
     row_length,
     store,
     store_pair,
-    tile_at,
     write,
 )
 from .compiler.types import LANES
@@ -65,7 +64,7 @@ class Points(NamedTuple):
 @inline
 def single_for(arena: Arena) -> Single:
     """For a kernel that runs passes on one vector, outside the loop over blocks."""
-    own = tile_at(allocate(arena, 3 * LANES), 3, 1)
+    own = new_tile(arena, 3, 1)
     return Single(Block(arena, 0, 1, 1, 1, 1, 0, part(own, 0, 1), part(own, 1, 2)))
 
 
@@ -73,7 +72,7 @@ def single_for(arena: Arena) -> Single:
 def side_block(block: Block, used: int) -> Block:
     """For work on some of a block's rows or parts. If its members differ, the caller lists them."""
     strips = (used + LANES - 1) // LANES
-    own = tile_at(allocate(block.arena, 3 * strips * LANES), 3, strips)
+    own = new_tile(block.arena, 3, strips)
     members, spare = part(own, 0, 1), part(own, 1, 2)
     return Block(block.arena, 0, 1, used, strips * LANES, block.batch, block.member, members, spare)
 
@@ -81,14 +80,13 @@ def side_block(block: Block, used: int) -> Block:
 @inline
 def take(block: Block, rows: int) -> Tile:
     """Scratch memory, until the block is done."""
-    strips = block.members.strips
-    return tile_at(allocate(block.arena, rows * strips * LANES), rows, strips)
+    return new_tile(block.arena, rows, block.members.strips)
 
 
 @inline
 def take_vectors(block: Block, count: int) -> Tile:
     """The same, as one row of any length."""
-    return tile_at(allocate(block.arena, count * LANES), 1, count)
+    return new_tile(block.arena, 1, count)
 
 
 @inline

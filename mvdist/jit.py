@@ -234,7 +234,8 @@ def logpdf(law: Any, x: Array) -> float:
 
 def _sample(rng: Any, law: Any) -> NDArray[Any]:
     out = np.empty(law.shape, law.dtype)
-    attempt(once.built, rng.bit_generator, out, law.sampler)
+    if not attempt(once.built, rng.bit_generator, out, law.sampler):
+        raise RuntimeError("the draw failed; law.sample, from Python, gives the cause")
     return out
 
 

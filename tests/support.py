@@ -38,11 +38,11 @@ def lanewise(function, *arrays):
     return out[:size].reshape(columns[0].shape)
 
 
-def run_script(script, cwd=None, **environment):
+def run_script(script, cwd=None, timeout=240, **environment):
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(script)],
         env={**os.environ, **{name: str(value) for name, value in environment.items()}},
-        cwd=cwd, capture_output=True, text=True, timeout=240, check=False,
+        cwd=cwd, capture_output=True, text=True, timeout=timeout, check=False,
     )  # fmt: skip
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()

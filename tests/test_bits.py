@@ -4,11 +4,11 @@ from scipy import stats
 
 import mvdist as M
 from mvdist.kernels.blocks import Block, store_rows
-from mvdist.kernels.compiler.arena import Arena, allocate
+from mvdist.kernels.compiler.arena import Arena, new_tile
 from mvdist.kernels.compiler.build import compiled
 from mvdist.kernels.compiler.functions import kernel
 from mvdist.kernels.compiler.hints import OutRows
-from mvdist.kernels.compiler.memory import part, store, tile_at
+from mvdist.kernels.compiler.memory import part, store
 from mvdist.kernels.compiler.types import LANES
 from mvdist.kernels.compiler.vectors import words
 from mvdist.kernels.variates.bits import Stream, philox, take_random
@@ -49,7 +49,7 @@ def test_philox_known_answers(counter, key, answer):
 def random_rows(arena: Arena, number: int, width: int, out: OutRows):
     """The first words of ``len(out)`` rows from `number` on, from a block of that `width`."""
     strips = (width + LANES - 1) // LANES
-    own = tile_at(allocate(arena, 2 * strips * LANES), 2, strips)
+    own = new_tile(arena, 2, strips)
     block = Block(arena, 0, 1, len(out), width, 1, 0, part(own, 0, 1), own)
     store_rows(take_random(Stream(77, 1000, number, 1), block, 0, out.shape[1]), block, out)
 

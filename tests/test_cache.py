@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import mvdist
-from mvdist.kernels.compiler.types import LANES
 
 from support import run_script
 
@@ -89,9 +88,8 @@ def test_each_cpu_has_its_own_files(install):
 
 
 @on_x86
-def test_the_other_vector_width_draws_the_same(install):
-    """With the other number of lanes, and for the plainest CPU, which has neither AVX nor FMA."""
-    install.edit("compiler/types.py", "^LANES = .*", f"LANES = {24 - LANES}")
+def test_the_plainest_cpu_draws_the_same(install):
+    """It has neither AVX nor FMA."""
     script = """
         import hashlib, mvdist as M
         shape = [[2, 1, 0], [1, 2, 1], [0, 1, 2]]
@@ -112,6 +110,14 @@ def plain(rng, v, m):
 def canonical(rng, v, m):
     return mvdist.jit.multivariate_normal_canonical(rng, v, m)
 
+@numba.njit(cache=True)
+def built(rng, law):
+    return mvdist.jit.sample(rng, law)
+
+@numba.njit(cache=True)
+def misshapen(rng):
+    return mvdist.jit.dirichlet(rng, np.ones((2, 2)))
+
 def check(function):
     make = mvdist.MultivariateNormal
     v, m = np.ones(2), 9 * np.eye(2)
@@ -131,3 +137,42 @@ def test_users_cached_functions_keep_their_laws_and_follow_an_upgrade(install):
         "True 0",
         "True 1",
     ]
+
+
+def test_a_cached_function_outlives_the_name_of_a_record(install):
+    (install.folder / "study.py").write_text(USER)
+    script = """
+        from study import *
+        law = mvdist.FrankCopula(0)
+        print((built(np.random.default_rng(1), law) == law.sample(rng=1)).all(), len(built.stats.cache_hits))
+    """
+    assert [install.run(script), install.run(script)] == ["True 0", "True 1"]
+    install.edit("laws/copulas/archimedean.py", "^class Independent", "class Unrelated")
+    install.edit("laws/copulas/archimedean.py", "law: Independent", "law: Unrelated")
+    install.edit("../laws/copulas/archimedean.py", "draws.Independent if", "draws.Unrelated if")
+    assert [install.run(script), install.run(script)] == ["True 0", "True 1"]
+
+
+def test_a_cached_function_that_calls_no_sampler_raises_again(tmp_path):
+    (tmp_path / "study.py").write_text(USER)
+    script = """
+        from study import *
+        try:
+            misshapen(np.random.default_rng(1))
+        except ValueError as error:
+            print("not a batch" in str(error), len(misshapen.stats.cache_hits))
+    """
+    assert [run_script(script, tmp_path) for _ in range(2)] == ["True 0", "True 1"]
+
+
+def test_an_upgrade_inside_a_zip_is_never_stale(install):
+    def run_zipped():
+        archive = shutil.make_archive(
+            install.folder / "zipped/lib", "zip", install.folder, "mvdist"
+        )
+        script = f"import sys; sys.path.insert(0, {archive!r})\n{textwrap.dedent(DRAW)}"
+        return install.run(script + "assert '.zip' in mvdist.__file__")
+
+    assert [run_zipped(), run_zipped()] == [COMPILED, LOADED]
+    install.edit("variates/bits.py", "0xD2511F53", "0xD2511F55")
+    assert float(run_zipped().split()[0]) != EXPECTED

@@ -204,3 +204,9 @@ def test_jit_draws_the_truncated_normal(dim):
         assert_allclose(draw(np.random.default_rng(1), mean, cov, lower, np.inf), expected, 1e-12)
     with pytest.raises(ValueError, match="the box must not be empty"):
         draw(np.random.default_rng(1), mean, cov, lower, -1.0)
+
+
+def test_a_law_as_a_global_is_refused_with_the_way_out():
+    law = BUILT["dirichlet"]
+    with pytest.raises(numba.TypingError, match="pass it to the compiled function as an argument"):
+        numba.njit(lambda rng: jit.sample(rng, law))(np.random.default_rng(1))

@@ -1,6 +1,7 @@
 """Ctrl-C, forks and limits, at any moment."""
 
 import os
+import pickle
 import tracemalloc
 
 import dask
@@ -13,7 +14,8 @@ from numpy.testing import assert_array_equal
 import mvdist as M
 from mvdist._core import memory, threads
 
-from support import covariance, run_script
+from cases import CASES
+from support import covariance, density, run_script
 
 LAW = M.MultivariateNormal([0, 0], np.eye(2))
 
@@ -119,16 +121,6 @@ def test_a_dask_task_takes_one_thread(monkeypatch):
     assert np.isfinite(x.map_blocks(LAW.logpdf, drop_axis=1, dtype=float).sum().compute())
 
 
-@pytest.mark.skipif(dask.__version__ < "2025", reason="it was a package of its own")
-def test_dask_with_query_planning():
-    script = """
-        import mvdist as M
-        law = M.Dirichlet([1, 2])
-        print((law.to_dask(9, rng=1, chunks=4).compute() == law.sample(9, rng=1)).all())
-    """
-    assert run_script(script, DASK_ARRAY__QUERY_PLANNING=True) == "True"
-
-
 def test_an_integer_seed_gives_one_dask_token():
     def token(law, seed=1, size=9):
         return dask.base.tokenize(law.to_dask(size, rng=seed))
@@ -191,3 +183,102 @@ def test_the_memory_guard_reads_the_processs_own_limit(tmp_path, groups, file):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert memory.capacity(tmp_path) == 12345
+
+
+def test_an_exit_under_an_allocator_that_overwrites_what_is_freed():
+    script = """
+        import numpy as np, mvdist as M
+
+        M.Dirichlet([1, 2]).sample(), M.MultivariateNormal([0, 0], np.eye(2)).sample(10**6)
+        rng = M.default_rng(1)
+        rng.multinomial(5, [0.5, 0.5])
+        print("drawn")
+    """
+    assert run_script(script, PYTHONMALLOC="malloc", MALLOC_PERTURB_=2) == "drawn"
+
+
+@pytest.mark.parametrize(
+    "name", ["normal-7", "compound", "hypergeometric-few", "icar", "truncated-9"]
+)
+def test_a_law_from_unaligned_read_only_buffers(name):
+    law, buffers = CASES[name].law, []
+    content = pickle.dumps(law, 5, buffer_callback=buffers.append)
+    copy = pickle.loads(content, buffers=[memoryview(b"." + each.raw())[1:] for each in buffers])
+    assert_array_equal(x := copy.sample(50, rng=1), law.sample(50, rng=1))
+    np.testing.assert_allclose(density(copy, x), density(law, x), 1e-12)
+    np.testing.assert_allclose(copy.var, law.var, 1e-12)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reads the handler through sigaction")
+def test_another_librarys_handler_of_ctrl_c_stays(tmp_path):
+    script = """
+        import ctypes, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def handler():
+            action = ctypes.create_string_buffer(512)
+            ctypes.CDLL(None).sigaction(signal.SIGINT, None, action)
+            return action.raw[:8], signal.getsignal(signal.SIGINT)
+
+        pythons = handler()
+        import polars, mvdist
+        theirs = handler()
+        mvdist.FrankCopula(0).sample()
+        print(pythons != theirs == handler())
+    """
+    for _ in ("compiled", "loaded"):
+        assert run_script(script, NUMBA_CACHE_DIR=tmp_path, XDG_CACHE_HOME=tmp_path) == "True"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_ends_draws_that_are_rarely_accepted(count):
+    """The call would take many minutes, and so `run_script` would give up."""
+    script = f"""
+        steps = np.arange(300)
+        law = M.MultivariateNormal(0 * steps, 0.9 ** abs(steps - steps[:, None])).truncate(0)
+        law.sample(0), M._core.driver.fix_seed(1)
+        M._core.driver._team_size(law._sampler, 10**6, 300, 2)
+        start = time.process_time()
+        print(stops(lambda: law.sample(200_000, threads={count}), 0.3), time.process_time() - start < 2)
+    """
+    assert run_script(INTERRUPT + script) == "True True"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="counts threads as Python does")
+def test_no_helper_thread_is_alive_at_a_fork():
+    """From Python 3.12 on, one would make `fork` warn."""
+    script = """
+        import os, numpy as np, mvdist as M
+        law, counts = M.MultivariateNormal([0, 0], np.eye(2)), []
+        os.register_at_fork(after_in_parent=lambda: counts.append(len(os.listdir("/proc/self/task"))))
+        expected = law.sample(10**6, rng=1, threads=1)
+        for _ in range(5):
+            assert (law.sample(10**6, rng=1, threads=3) == expected).all()
+            if not os.fork():
+                os._exit(int((law.sample(10**6, rng=1, threads=3) != expected).any()))
+            assert os.wait()[1] == 0
+        print(counts)
+    """
+    assert run_script(script, PYTHONWARNINGS="error", OPENBLAS_NUM_THREADS=1) == "[1, 1, 1, 1, 1]"
+
+
+@pytest.mark.skipif(dask.__version__ < "2025", reason="it was a package of its own")
+def test_dask_tokens_tell_laws_apart_and_hold_across_processes():
+    script = """
+        import dask, numpy as np, mvdist as M
+        from scipy import stats
+        laws = [M.MultivariateNormal([mean, 0], np.eye(2)) for mean in (0, 5)]
+        for margin in (stats.t(3), stats.t(4), stats.Normal(mu=1), stats.poisson(2), [1.0, 2]):
+            laws.append(M.Joint(M.FrankCopula(0), {"a": margin, "b": stats.norm()}))
+        arrays = [law.to_dask(100, rng=7) for law in laws]
+        for law, x in zip(laws, dask.compute(*arrays)):
+            assert (x == law.sample(100, rng=7)).all()
+        assert [x.name for x in arrays] == [law.to_dask(100, rng=7).name for law in laws]
+        print(*(x.name for x in arrays))
+    """
+    runs = (
+        run_script(script, DASK_ARRAY__QUERY_PLANNING=True, PYTHONHASHSEED=seed) for seed in (1, 2)
+    )
+    first, second = map(str.split, runs)
+    assert first == second
+    assert len(set(first)) == 7

@@ -1,5 +1,9 @@
-"""Check an installed mvdist by drawing from every law. Run it from outside the checkout."""
+"""Check an installed mvdist by drawing from every law. Run it from outside the checkout.
 
+With --checkout, it takes the working tree instead.
+"""
+
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +12,9 @@ from scipy import stats
 import mvdist as M
 
 PACKAGE = Path(M.__file__).parent
-assert not (PACKAGE / "kernels").is_symlink(), "this is the checkout, not an installed copy"
+assert (PACKAGE / "kernels").is_symlink() == ("--checkout" in sys.argv), (
+    f"{PACKAGE} is the wrong copy"
+)
 assert (PACKAGE / "py.typed").exists()
 
 CORR, MAP = [[1, 0.5], [0.5, 1]], M.grid_adjacency(20, 20, sparse=True)

@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from .functions import Emitter, Typed, inline, subroutine, typed_by
-from .memory import emit_buffer
+from .hints import Tile
+from .memory import emit_buffer, tile_at
 from .python import (
     HEAD,
     address_of,
@@ -27,8 +28,9 @@ from .python import (
     peek,
     poke,
     take_gil,
+    tally,
 )
-from .types import INT32, INT64, BufferType, numba_type
+from .types import INT32, INT64, LANES, BufferType, numba_type
 
 _STACK_WORDS = 6144  # enough for the small calls, in which a malloc would show
 _LEAST_CHUNK = 1 << 16  # bytes
@@ -36,7 +38,7 @@ _CACHE_LINE = 64
 _HUGE_FROM, _MADV_HUGEPAGE = 1 << 22, 14  # as NumPy does for its arrays
 _ON_LINUX = sys.platform == "linux"
 # The words at an arena's address. The first two make it the first chunk.
-_NEXT, _END, _CHUNK, _TOP, _OWNED, _THREAD, _KEEPING, _HEADER = range(8)
+_NEXT, _END, _CHUNK, _TOP, _OWNED, _THREAD, _KEEPING, _OPERATIONS, _HEADER = range(9)
 _HOLDS_GIL = -1  # in `_THREAD`, which is otherwise the state that gives the GIL back, or 0
 
 _malloc, _free, _no_memory = map(c_function, ("PyMem_RawMalloc", "PyMem_RawFree", "PyErr_NoMemory"))
@@ -59,6 +61,7 @@ def emit_arena(e: Emitter, *, holds_gil: bool, keeping: bool) -> Typed:
         _NEXT: INT64(0), _END: e.builder.add(start, INT64(8 * _STACK_WORDS)),
         _CHUNK: start, _TOP: e.builder.add(start, INT64(8 * _HEADER)),
         _OWNED: INT64(0), _THREAD: INT64(_HOLDS_GIL * holds_gil), _KEEPING: INT64(int(keeping)),
+        _OPERATIONS: INT64(0),
     }  # fmt: skip
     for index, word in header.items():
         e.builder.store(word, e.builder.gep(words, [INT64(0), INT64(index)]))
@@ -83,7 +86,10 @@ def _new_chunk(size: int) -> int:
 
 @subroutine
 def allocate(arena: Arena, words: int) -> int:
-    """The address of this many 8-byte values, at the start of a cache line."""
+    """The address of this many 8-byte values, at the start of a cache line.
+
+    Only the compiler's wrappers take a bare address. Kernels get tiles and arrays, which know their size.
+    """
     chunk, start = peek(arena.address, _CHUNK), peek(arena.address, _TOP)
     while start + _CACHE_LINE + 8 * words > peek(chunk, _END):
         if not peek(chunk, _NEXT):
@@ -94,6 +100,11 @@ def allocate(arena: Arena, words: int) -> int:
     poke(arena.address, _CHUNK, chunk)
     poke(arena.address, _TOP, start + 8 * words)
     return start
+
+
+@inline
+def new_tile(arena: Arena, rows: int, strips: int) -> Tile:
+    return tile_at(allocate(arena, rows * strips * LANES), rows, strips)
 
 
 @inline
@@ -160,6 +171,12 @@ def new_scratch(e: Emitter, arena: Any, size: int) -> NDArray[Any]:
     return emit_buffer(
         e, e.result, e.call(allocate, arena, Typed(types.int64, size)), INT64(0), [size]
     )
+
+
+@inline
+def tally_in_call(arena: Arena, operations: float) -> None:
+    """Add to a `tally` that runs across all of the call's blocks, for work that no plan can foresee."""
+    poke(arena.address, _OPERATIONS, int(tally(peek(arena.address, _OPERATIONS) + operations)))
 
 
 @subroutine

@@ -14,7 +14,7 @@ from .arena import Arena
 from .entry import Signature, emit_for_python
 from .functions import Parameters, Result
 from .pipeline import Unlinked, compiling, target
-from .python import OBJECTS, publish
+from .python import OBJECTS, keep_forever, publish
 from .types import Kind
 
 _METH_FASTCALL = 0x80
@@ -32,7 +32,6 @@ class _MethodDefinition(ctypes.Structure):
 _new_function = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
-_DEFINITIONS: list[_MethodDefinition] = []  # which must outlive their functions
 
 
 def _called_from(library: Any, found: dict[Any, None]) -> dict[Any, None]:
@@ -114,7 +113,8 @@ def _compiled(kernel: Any, *kinds: Kind) -> Any:
     One that takes an arena holds the GIL until it releases it. Any other runs without the GIL.
     """
     symbol, address = load(emit_for_python, kernel, kinds)
-    _DEFINITIONS.append(definition := _MethodDefinition(symbol.encode(), address, _METH_FASTCALL))
+    # The function points into its definition, and reads it even while Python frees it at exit.
+    definition = keep_forever(_MethodDefinition(symbol.encode(), address, _METH_FASTCALL))
     return _new_function(ctypes.addressof(definition), None, None)
 
 

@@ -7,10 +7,12 @@ a file's name covers all that its code depends on, and its checksum covers its n
 import contextlib
 import functools
 import hashlib
+import importlib.resources
 import os
 import sys
 import uuid
 from collections.abc import Iterator
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 import llvmlite
@@ -19,11 +21,26 @@ from numba import config
 from numba.misc.appdirs import AppDirs
 
 from .pipeline import target
+from .types import LANES
 
 _KERNELS = Path(__file__).parents[1]
 _CHECKSUM_BYTES = 32
-# Read at import, so that it describes the code in memory even if files change later.
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
+
+
+def _code_in(folder: Traversable) -> Iterator[bytes]:
+    """Yield each module's source, or its bytecode if it is installed without, also from a zip."""
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _code_in(entry)
+
+
+# They are read at import, so that this describes the code in memory even if files change later.
+# A frozen program may have no files to read, and then no other process matches it.
+_CODE = b"".join(_code_in(importlib.resources.files(__name__.rpartition(".compiler")[0])))
+_SOURCES = hashlib.sha256(_CODE or uuid.uuid4().bytes)
+del _CODE
 
 
 @functools.cache
@@ -35,7 +52,7 @@ def fingerprint() -> str:
         numba.__version__,
         llvmlite.__version__,
     )
-    options = (config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+    options = (LANES, config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
     machine = target().codegen().magic_tuple()
     return hashlib.sha256(
         repr((_SOURCES.digest(), versions, options, machine)).encode()

@@ -44,6 +44,11 @@ _SEQUENCES = {list, tuple}
 MOST_NEW = 50_000  # values, beyond which threads may pay, and building a law for them hardly shows
 
 
+def _aligned(value: Any) -> Any:
+    """Copy an array that is not aligned, as one from a pickle's out-of-band buffer may be."""
+    return value.copy() if type(value) is np.ndarray and not value.flags.aligned else None
+
+
 def _as_floats(value: Any) -> Any:
     """A plain float64 array, if nothing about `value` would be lost in one; and otherwise None."""
     if type(value) not in _SEQUENCES and type(value) is not np.ndarray:
@@ -57,7 +62,8 @@ def _as_floats(value: Any) -> Any:
     return array.astype(np.float64, copy=False) if array.dtype.kind in "fiu" else None
 
 
-_NDARRAY, _MEMMAP, _AS_FLOATS = map(address_of, (np.ndarray, np.memmap, _as_floats))
+_NDARRAY, _MEMMAP = address_of(np.ndarray), address_of(np.memmap)
+_ALIGNED, _AS_FLOATS = address_of(_aligned), address_of(_as_floats)
 _LIST, _PYTHON_FLOAT, _PYTHON_INT, _NONE_TYPE = map(address_of, (list, float, int, type(None)))
 _INTEGER, _FLOATING = address_of(np.integer), address_of(np.floating)
 _to_integer, _is_subtype = c_function("PyLong_AsLongLong"), c_function("PyType_IsSubtype", INT32)
@@ -85,23 +91,29 @@ def _copy_floats(arena: Arena, thing: int) -> int:
     return data
 
 
+@inline
+def _is_number(thing: int) -> bool:
+    return type_of(thing) == _PYTHON_INT() or _is_subtype(type_of(thing), _PYTHON_FLOAT()) != 0
+
+
 @subroutine
 def _open_array(
     arena: Arena, thing: int, letter: int, item_size: int, flags: int, ndim: int
 ) -> Any:
     """The array, its data, and its shape as a stack. It must have `ndim` axes, unless that is 0."""
     if not _fits(thing, letter, item_size, flags):
-        require(letter == _FLOAT and flags == _PLAIN)
-        if ndim == 0 and (
-            type_of(thing) == _PYTHON_INT() or _is_subtype(type_of(thing), _PYTHON_FLOAT())
-        ):
+        require(flags == _PLAIN)  # a copy would lose what the kernel writes
+        floats = letter == _FLOAT
+        if floats and ndim == 0 and _is_number(thing):
             number = allocate(arena, 1)
             write(tile_at(number, 1, 1), 0, _open_float(thing))
             return thing, number, 1, 1, 1
-        data = _copy_floats(arena, thing) if ndim == 1 and type_of(thing) == _LIST() else 0
+        data = (
+            _copy_floats(arena, thing) if floats and ndim == 1 and type_of(thing) == _LIST() else 0
+        )
         if data:
             return thing, data, 1, 1, peek(thing, HEAD)
-        thing = call_with(_AS_FLOATS(), thing)
+        thing = call_with(_AS_FLOATS() if floats else _ALIGNED(), thing)
         expect(thing != 0)
         own(arena, thing)
         require(_fits(thing, letter, item_size, flags))

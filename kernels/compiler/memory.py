@@ -3,7 +3,9 @@
 A tile is a small table of vectors, with a row for each component and a column for each strip of
 `LANES` draws. ``tile[k, s]`` is component k of strip s, and ``tile[i]`` is the i-th vector in
 memory. Like the arrays here, it holds any 64-bit values, and is read and written as floats.
-Every access is checked under ``NUMBA_BOUNDSCHECK=1``.
+
+Under ``NUMBA_BOUNDSCHECK=1``, every access is checked over its whole width, and every view is
+checked to lie within what it views. So no store can leave the allocation that its tile came from.
 """
 
 import functools
@@ -26,6 +28,12 @@ def _check(e: Emitter, index: Any, length: Any) -> None:
         cgutils.do_boundscheck(e.context, e.builder, index, length)
 
 
+def _check_span(e: Emitter, first: Any, count: Any, length: Any) -> None:
+    """Check that `count` items from `first` on lie within `length`."""
+    if config.BOUNDSCHECK:
+        _check(e, first, e.builder.add(e.builder.sub(length, count), INT64(1)))
+
+
 class _Access:
     """Emits accesses to a tile, a buffer or a constant array, by flat offset."""
 
@@ -37,7 +45,7 @@ class _Access:
 
     def address(self, offset: Any, width: int) -> Any:
         builder = self.e.builder
-        _check(self.e, offset, builder.sub(self.length, INT64(width - 1)))
+        _check_span(self.e, offset, INT64(width), self.length)
         pointer = builder.gep(self.data, [offset])
         return builder.bitcast(pointer, ir.VectorType(DOUBLE, width).as_pointer())
 
@@ -119,8 +127,9 @@ def emit_buffer(e: Emitter, kind: BufferType, data: Any, owner: Any, shape: list
 
 @typed_by(lambda array, shape: BufferType(array.item.name, len(shape)))
 def reshape(e: Emitter, array: Any, shape: Any) -> NDArray[Any]:
-    data, owner, _, _ = e.members(array.value)
-    return emit_buffer(e, e.result, data, owner, e.members(shape.value))
+    (data, owner, size, _), lengths = e.members(array.value), e.members(shape.value)
+    _check_span(e, INT64(0), functools.reduce(e.builder.mul, lengths), size)
+    return emit_buffer(e, e.result, data, owner, lengths)
 
 
 @typed_by(lambda array: types.int64)
@@ -135,6 +144,7 @@ def _tile(e: Emitter, data: Any, rows: Any, strips: Any) -> Any:
 
 @intrinsic
 def tile_at(e: Emitter, address: int, rows: int, strips: int) -> Tile:
+    """A tile on raw memory, whose size nothing checks. Kernels use `arena.new_tile`."""
     return _tile(e, e.builder.inttoptr(address, DOUBLE.as_pointer()), rows, strips)
 
 
@@ -142,7 +152,7 @@ def tile_at(e: Emitter, address: int, rows: int, strips: int) -> Tile:
 def part(e: Emitter, tile: Memory, first: int, rows: int) -> Tile:
     """The tile of `rows` rows that starts at row `first`."""
     data, all_rows, strips, _ = e.members(tile.value)  # type: ignore[union-attr]
-    _check(e, first, e.builder.add(e.builder.sub(all_rows, rows), INT64(1)))
+    _check_span(e, first, rows, all_rows)
     offset = e.builder.mul(e.builder.mul(first, strips), INT64(e.result.lanes))
     return _tile(e, e.builder.gep(data, [offset]), rows, strips)
 
@@ -151,8 +161,7 @@ def part(e: Emitter, tile: Memory, first: int, rows: int) -> Tile:
 def stretch(e: Emitter, memory: Memory, offset: int, vectors: int) -> Tile:
     """Vectors from a flat offset on, as a tile of one row."""
     access = _Access(e, memory)
-    end = e.builder.add(offset, e.builder.mul(vectors, INT64(LANES)))
-    _check(e, end, e.builder.add(access.length, INT64(1)))
+    _check_span(e, offset, e.builder.mul(vectors, INT64(LANES)), access.length)
     return _tile(e, e.builder.gep(access.data, [offset]), INT64(1), vectors)
 
 
@@ -163,7 +172,7 @@ def column_of(e: Emitter, memory: Memory, offset: int, rows: int) -> Tile:
     Of a vector that is written to it, it keeps lane 0.
     """
     access = _Access(e, memory)
-    _check(e, e.builder.add(offset, rows), e.builder.add(access.length, INT64(1)))
+    _check_span(e, offset, rows, access.length)
     return _tile(e, e.builder.gep(access.data, [offset]), rows, INT64(1))
 
 
@@ -195,6 +204,12 @@ def load(e: Emitter, memory: Memory, offset: int) -> Floats:
 def store(e: Emitter, memory: Memory, offset: int, x: Any) -> None:
     """Put a vector at a flat offset."""
     _Access(e, memory).store(offset, x.value, LANES)
+
+
+@intrinsic
+def store_eight(e: Emitter, memory: Memory, offset: int, x: Words) -> None:
+    """Put the first eight lanes of a vector at a flat offset."""
+    _Access(e, memory).store(offset, e.shuffle(x, x, range(8)), 8)
 
 
 def _join(e: Emitter, pieces: list[Any]) -> Any:

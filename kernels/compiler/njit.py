@@ -1,10 +1,10 @@
 """Calling kernels from a user's `@njit` function, and passing a built law into one.
 
 The user's code holds no kernel, only its symbol, so it compiles quickly. If Numba caches that code,
-it also stores a `_Requirement`, which loads the kernel again or else makes the cache miss.
+it also stores a `_Requirement`, which loads the kernel again or else makes the cache miss. So the
+user's code must name no other symbol of ours, and its pickles no other function or class.
 """
 
-import contextlib
 import ctypes
 import functools
 import pickle
@@ -16,6 +16,8 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core import callconv, cgutils
 from numba.core.environment import Environment
+from numba.core.errors import TypingError
+from numba.core.imputils import lower_constant
 from numba.core.registry import cpu_target
 from numba.extending import NativeValue, box, models, register_model, typeof_impl, unbox
 
@@ -26,17 +28,7 @@ from .entry import Signature, emit_for_njit
 from .functions import Emitter, Typed, define, intrinsic, kernel
 from .hints import Indices, Record
 from .memory import emit_buffer
-from .python import (
-    HEAD,
-    Source,
-    address_of,
-    call_with,
-    decref,
-    emit_address,
-    expect,
-    give_gil_back,
-    take_gil,
-)
+from .python import Source, address_of, call_with, decref, expect, give_gil_back, take_gil, type_of
 from .types import INT32, INT64, Kind, StructModel, StructType, kind_of, layout_of, numba_type
 
 
@@ -94,12 +86,12 @@ def _argument(e: Emitter, given: Typed, kind: Kind) -> Any:
 def _emit_call(e: Emitter, function: Any, *given: Typed) -> Any:
     kinds = tuple(a.type.kind for a in given if isinstance(a.type, _PackedType))
     signature, environment = Signature.of(function, kinds), _environment(function, kinds)
+    e.context.declare_env_global(e.builder.module, environment.env_name)
     pairs = list(zip(given, signature.kinds, strict=True))
     if any(
         (layout := layout_of(k)) and layout.exact and layout.ndim != a.type.ndim for a, k in pairs
     ):
         return cgutils.false_bit
-    e.context.declare_env_global(e.builder.module, environment.env_name)
     packed = e.struct(types.Tuple(signature.types), *(_argument(e, *pair) for pair in pairs))
     status = e.external(
         environment.consts[0].symbol, INT32, cgutils.alloca_once_value(e.builder, packed)
@@ -138,11 +130,13 @@ def _raise_if_masked(array: Any) -> None:
         )
 
 
-_RAISE_IF_MASKED = address_of(_raise_if_masked)
+_RAISE_IF_MASKED, _NDARRAY = address_of(_raise_if_masked), address_of(np.ndarray)
 
 
 @kernel
 def _check_mask(thing: int) -> None:
+    if type_of(thing) == _NDARRAY():
+        return
     state = take_gil()
     result = call_with(_RAISE_IF_MASKED(), thing)
     decref(result)
@@ -160,28 +154,35 @@ def _emit_refusal(e: Emitter, values: Typed) -> None:
         builder = e.builder
         parent = e.context.make_array(values.type)(e.context, e.builder, values.value).parent
         with builder.if_then(cgutils.is_not_null(builder, parent)):
-            its_type = builder.load(
-                builder.gep(builder.bitcast(parent, INT64.as_pointer()), [INT64(HEAD - 1)])
-            )
-            with cgutils.if_unlikely(
-                builder, builder.icmp_signed("!=", its_type, emit_address(e, np.ndarray))
-            ):
-                _emit_call(e, _check_mask, Typed(types.int64, builder.ptrtoint(parent, INT64)))
+            _emit_call(e, _check_mask, Typed(types.int64, builder.ptrtoint(parent, INT64)))
 
 
 define(refuse_masked, lambda _: types.none, _emit_refusal)
 
 
-def in_parallel_region(entry: Any) -> bool:
-    """Whether compiled code called into Python, at the frame `entry`, from a `prange` loop.
+# For each threading layer in which the user's thread works too: a library, and a function in it that
+# is not 0 inside a parallel loop. Elsewhere than on Windows, Numba's own module leads to the library.
+_IN_PARALLEL = (
+    {
+        "omp": ("vcomp140", "omp_in_parallel"),
+        "tbb": ("tbb12", "?current_context@r1@detail@tbb@@YAPEAVtask_group_context@d1@23@XZ"),
+    }
+    if sys.platform == "win32"
+    else {"omp": ("", "omp_get_level"), "tbb": ("", "_ZN3tbb6detail2r115current_contextEv")}
+)
 
-    Numba's own threads have no Python below that. With OpenMP, the user's thread works too.
-    """
-    with contextlib.suppress(ValueError, AttributeError):  # no threads yet, or no such symbol
-        if entry.f_back and numba.threading_layer() == "omp":
-            pool = sys.modules["numba.np.ufunc.omppool"]
-            return ctypes.CDLL(pool.__file__).omp_get_level() > 0
-    return entry.f_back is None
+
+def in_parallel_region(entry: Any) -> bool:
+    """Whether compiled code called into Python, at the frame `entry`, from a `prange` loop."""
+    if entry.f_back is None:  # Numba's own threads have no Python below that
+        return True
+    try:
+        library, name = _IN_PARALLEL[layer := numba.threading_layer()]
+    except (ValueError, KeyError):  # there are no threads yet, or the user's thread only waits
+        return False
+    query = ctypes.CDLL(library or sys.modules[f"numba.np.ufunc.{layer}pool"].__file__)[name]
+    query.restype = ctypes.c_void_p if layer == "tbb" else ctypes.c_int
+    return bool(query())
 
 
 @intrinsic
@@ -206,6 +207,7 @@ def _pack(arena: Arena, record: Record) -> tuple[Indices, Record]:
 
 class LawType(StructType):
     def __init__(self, sampler: Kind, density: Kind, axes: int, dtype: Any) -> None:
+        self._arguments = sampler, density, axes, dtype
         super().__init__(
             f"law({sampler}, {density}, {axes})",
             reference=types.MemInfoPointer(types.voidptr),
@@ -216,8 +218,27 @@ class LawType(StructType):
             dtype=types.DType(from_dtype(np.dtype(dtype))),
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Numba unpickles a cache's whole index before any check, so records' classes stay wrapped."""
+        return _restore_law_type, (cache.fingerprint(), pickle.dumps(self._arguments))
+
+
+def _restore_law_type(fingerprint: str, arguments: bytes) -> Any:
+    """Like `_meet`, this must keep its name. Another version's type matches no call."""
+    if fingerprint != cache.fingerprint():
+        return types.Opaque(f"law of another mvdist ({fingerprint})")
+    return LawType(*pickle.loads(arguments))
+
 
 register_model(LawType)(StructModel)
+
+
+@lower_constant(LawType)
+def _refuse_constant(_context: Any, _builder: Any, _kind: LawType, law: Any) -> None:
+    raise TypingError(
+        f"{law!r} cannot be a global or a closure's variable inside @njit; "
+        "pass it to the compiled function as an argument"
+    )
 
 
 class NativeLaw:

@@ -5,11 +5,13 @@ inside every caller. That, and the steps that are left out here, would triple th
 """
 
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -26,6 +28,7 @@ _OPTIONS = {
     "nopython": True, "error_model": "numpy", "_nrt": False,
     "no_cpython_wrapper": True, "no_cfunc_wrapper": True,
 }  # fmt: skip
+_SIGACTION_BYTES = 512  # room for any system's `struct sigaction`; glibc's takes 152
 _held_back: list[tuple[Any, ...]] = []  # the handler of SIGINT, with its arguments
 
 if hasattr(os, "register_at_fork"):
@@ -57,24 +60,40 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
+def _set_python_handler(handler: Any) -> None:
+    """Change Python's handler of SIGINT, but not the C handler that a library may have put before it."""
+    if sys.platform == "win32":
+        get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+        c_handler = ctypes.c_void_p(get(signal.SIGINT))
+        signal.signal(signal.SIGINT, handler)
+        ctypes.pythonapi.PyOS_setsig(signal.SIGINT, c_handler)
+    else:
+        libc, action = ctypes.CDLL(None), ctypes.create_string_buffer(_SIGACTION_BYTES)
+        libc.sigaction(signal.SIGINT, None, action)
+        signal.signal(signal.SIGINT, handler)
+        libc.sigaction(signal.SIGINT, action, None)
+
+
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Hold the compiler, and hold back Ctrl-C, which could leave its registries half filled."""
     handler = signal.getsignal(signal.SIGINT)
     deferring = callable(handler) and threading.current_thread() is threading.main_thread()
     if deferring:
-        signal.signal(signal.SIGINT, lambda *arguments: _held_back.append((handler, *arguments)))
+        _set_python_handler(lambda *arguments: _held_back.append((handler, *arguments)))
     try:
         with global_compiler_lock, _without_collection():
             yield
     finally:
         if deferring:
-            signal.signal(signal.SIGINT, handler)
+            _set_python_handler(handler)
             _deliver_interrupt()
 
 
 class Unlinked(codegen.JITCodeLibrary):
     """One function's IR as Numba wrote it, and a list of the libraries that it calls."""
+
+    attribute: str | None = None  # for LLVM, of that function
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -126,6 +145,12 @@ def target() -> Any:
 
 
 class _Lowering(lowering.Lower):
+    def pre_lower(self) -> None:
+        """Set the attribute before parsing; later, Numba 0.62 to 0.65 would put it on the result."""
+        if self.library.attribute:
+            self.function.attributes.add(self.library.attribute)
+        super().pre_lower()
+
     def lower_binop(self, result_type: Any, expression: Any, operator: Any) -> Any:
         """Numba's would type the operation four more times, in search of special cases for constants."""
         found, context = self.fndesc.calltypes[expression], self.context
@@ -180,9 +205,8 @@ def lower_to_ir(function: Any, arguments: tuple[Any, ...], attribute: str | None
     cpu_target.options.parse_as_flags(flags, _OPTIONS)
     flags.no_compile = True
     library = Unlinked(context.codegen(), function.__name__)
+    library.attribute = attribute
     fndesc = compiler.compile_extra(
         context.typing_context, context, function, arguments, None, flags, {}, library, _Pipeline
     ).fndesc
-    if attribute:
-        library.get_function(fndesc.llvm_func_name).add_function_attribute(attribute)
     return Lowered(library, fndesc, typing.signature(fndesc.restype, *arguments))

@@ -5,7 +5,8 @@ Every pointer is passed as an integer.
 
 import ctypes
 import importlib
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -14,7 +15,7 @@ from numba.core import callconv, cgutils
 from .functions import Emitter, inline, intrinsic, subroutine
 from .types import DOUBLE, INT32, INT64
 
-OBJECTS: dict[str, Any] = {}  # that machine code names by a symbol, and so must stay alive
+OBJECTS: dict[str, Any] = {}  # that machine code names by a symbol
 HEAD = object.__basicsize__ // 8  # words before an object's own fields
 # Numba passes this status up, and kernels have no other use for it.
 REFUSAL = callconv.RETCODE_STOPIT
@@ -25,8 +26,16 @@ class Refused(ValueError):
     """A kernel found its arguments bad or unusual, and did nothing. The caller finds out why."""
 
 
+def keep_forever(thing: Any) -> Any:
+    """Leak a reference to what machine code points to. A global would let go of it during exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
+
+
 def publish(name: str, thing: Any) -> None:
-    binding.add_symbol(name, id(OBJECTS.setdefault(name, thing)))
+    if name not in OBJECTS:
+        OBJECTS[name] = keep_forever(thing)
+        binding.add_symbol(name, id(thing))
 
 
 def emit_address(e: Emitter, thing: Any) -> Any:
@@ -117,13 +126,31 @@ def type_of(thing: int) -> int:
     return peek(thing, HEAD - 1)
 
 
+class _SharedCall(threading.local):
+    """Signals reach the main thread alone, so a helper thread watches the errors of the call it shares."""
+
+    errors: Sequence[BaseException] = ()
+
+
+shared_call = _SharedCall()
+
+
+def _raise_if_abandoned() -> None:
+    if shared_call.errors:
+        raise InterruptedError("another thread of this call has stopped")
+
+
+_RAISE_IF_ABANDONED = address_of(_raise_if_abandoned)
+
+
 @subroutine
 def check_signals() -> None:
-    """Let Ctrl-C end the call."""
+    """Let Ctrl-C end the call, on whichever thread this is."""
     state = take_gil()
-    outcome = _check_signals()
+    result = 0 if _check_signals() else _call(_RAISE_IF_ABANDONED())
+    decref(result)
     give_gil_back(state)
-    expect(outcome == 0)
+    expect(result != 0)
 
 
 @inline

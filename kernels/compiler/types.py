@@ -4,6 +4,7 @@ A *kind* names a type: it is a hint, or a record's class, or for a record that h
 class, a tuple of its class and their kinds.
 """
 
+import os
 import typing
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -19,9 +20,23 @@ from .hints import Factor, Floats, Layout, Mask, Real, Record, Tile, Whole, Word
 
 Kind: TypeAlias = Any
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-# Two registers a vector: their independent chains hide the latency of Horner's rule and Philox.
-LANES = 16 if "+avx512f" in _FEATURES else 8
+
+def _vector_width() -> int:
+    """A vector fills two registers, whose independent chains hide the latency of Horner's rule and Philox.
+
+    `MVDIST_LANES` forces either width on any CPU, so that one machine can test both.
+    """
+    if forced := os.environ.get("MVDIST_LANES"):
+        if forced not in ("8", "16"):
+            raise ValueError(f"MVDIST_LANES must be 8 or 16, but is {forced!r}")
+        return int(forced)
+    features = config.CPU_FEATURES
+    if features is None:
+        features = codegen.get_host_cpu_features()
+    return 16 if "+avx512f" in features else 8
+
+
+LANES = _vector_width()
 DOUBLE, INT64, INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 
 

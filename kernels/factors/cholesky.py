@@ -3,10 +3,10 @@
 import math
 
 from ..blocks import offsets_from
-from ..compiler.arena import Arena, allocate, new_floats, release_gil
+from ..compiler.arena import Arena, new_floats, new_tile, release_gil
 from ..compiler.functions import inline, kernel, subroutine
 from ..compiler.hints import Stack, Tile, Vector, Walk
-from ..compiler.memory import gather, part, read, tile_at, write
+from ..compiler.memory import gather, part, read, write
 from ..compiler.python import require, tally
 from ..compiler.types import LANES
 from ..compiler.vectors import any_lane, floats, fma, lane, sqrt, where
@@ -149,7 +149,7 @@ def factorise(arena: Arena, matrices: Stack, step: int) -> tuple[Stack, Vector, 
     count, dim, _ = matrices.shape
     require(0 < dim == matrices.shape[2])
     lower, pivots = new_floats(arena, matrices.shape), new_floats(arena, (count,))
-    scratch = tile_at(allocate(arena, (dim + PANEL) * LANES), dim + PANEL, 1)
+    scratch = new_tile(arena, dim + PANEL, 1)
     if matrices.size > MOST_WITH_GIL:
         release_gil(arena)
     doubtful, operations = False, 0.0

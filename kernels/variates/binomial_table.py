@@ -7,10 +7,10 @@ start and the one sum that may lie within it. A bucket with more, as in the tail
 
 from typing import NamedTuple
 
-from ..compiler.arena import Arena, allocate
+from ..compiler.arena import Arena, new_tile
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import OutVector, Table, Tile, Vector
-from ..compiler.memory import look_up_pair, read, tile_at
+from ..compiler.memory import look_up_pair, read
 from ..compiler.types import LANES
 from ..compiler.vectors import as_words, floats, fma, lane_numbers, minimum, where
 from ..maths.elementary import small_to_floats, small_to_words
@@ -33,7 +33,7 @@ class Window(NamedTuple):
 
 @subroutine
 def fill_table(arena: Arena, p: float, window: Window, table: OutVector) -> None:
-    sums = tile_at(allocate(arena, (TABLE_N + 3) * LANES), TABLE_N + 3, 1)
+    sums = new_tile(arena, TABLE_N + 3, 1)
     odds = floats(p / (1.0 - p))
     for first in range(0, window.length, LANES):
         n = minimum(small_to_floats(lane_numbers() + (window.least + first)), TABLE_N)

@@ -19,10 +19,10 @@ Philox is slow, so it mostly seeds *runs* of up to 64 words. Each comes from an 
 from typing import NamedTuple
 
 from ..blocks import Block, rows_for, take
-from ..compiler.arena import allocate
+from ..compiler.arena import new_tile
 from ..compiler.functions import inline, subroutine
 from ..compiler.hints import Floats, Tile, Words
-from ..compiler.memory import load, part, read, store_pair, tile_at, write
+from ..compiler.memory import load, part, read, store_pair, write
 from ..compiler.types import LANES
 from ..compiler.vectors import as_floats, lane_numbers, words
 from ..maths.elementary import ONE_BITS
@@ -143,13 +143,7 @@ def _fill_across(stream: Stream, block: Block, slot: int, tile: Tile) -> None:
     """Each lane has a row. A purpose that needs more than a run must start with a whole one."""
     short, lead = slot & _INDEX == 0 and 2 * tile.rows <= RUN, stream.number & (LANES - 1)
     if short and block.batch == 1:
-        wider = (
-            tile_at(
-                allocate(block.arena, (tile.size + tile.rows) * LANES), tile.rows, tile.strips + 1
-            )
-            if lead
-            else tile
-        )
+        wider = new_tile(block.arena, tile.rows, tile.strips + 1) if lead else tile
         _fill_shared(stream, slot, lead, wider)
         if lead:
             for i in range(tile.size):

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..compiler.functions import inline
 from ..compiler.hints import Mask, Tile, Words
-from ..compiler.memory import load, read_index, store
+from ..compiler.memory import load, read_index, store_eight
 from ..compiler.types import LANES
 from ..compiler.vectors import (
     as_words,
@@ -26,13 +26,14 @@ _SET_BITS = np.array(
 def enqueue(queue: Tile, length: int, failed: Mask, first_entry: int) -> int:
     """Append ``first_entry + i`` for each failed lane i, and return the new length.
 
-    It takes no branch, since failures cannot be predicted. It writes up to `LANES` entries past
-    the new end, so a queue has a row to spare.
+    It takes no branch, since failures cannot be predicted. It may write anywhere in the `LANES`
+    entries from `length` on, so a queue must have room for those.
     """
     bits = mask_bits(failed)
     for group in range(LANES // 8):
         byte = bits >> 8 * group & 0xFF
-        store(queue, length, spread_bytes(read_index(_SET_BITS, byte)) + (first_entry + 8 * group))
+        lanes = spread_bytes(read_index(_SET_BITS, byte))
+        store_eight(queue, length, lanes + (first_entry + 8 * group))
         length += count_bits(byte)
     return length
 

@@ -1,5 +1,7 @@
 """One long stream of draws, in chunks that are made on demand."""
 
+import hashlib
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,11 +31,34 @@ class Chunks:
             yield self._law.sample(count, rng=self._seed, start=start)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Source:
     law: Any
     seed: driver.FixedSeed
     size: Shape
+    token: str
+
+    def __repr__(self) -> str:
+        """Under query planning, Dask names an array of objects by their text alone."""
+        return f"<draws {self.token}>"
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+def _token(*parts: Any) -> str:
+    """Hash all that a draw depends on, alike in every process."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, thing: Any) -> Any:
+            """Leave out SciPy's random states, which we never use, and whether equal strings are one."""
+            if isinstance(thing, np.random.RandomState | np.random.Generator):
+                return b"random state"
+            return thing.encode(errors="surrogatepass") if type(thing) is str else None
+
+    Pickler(content := io.BytesIO(), protocol=4).dump(parts)
+    return hashlib.sha256(content.getbuffer()).hexdigest()[:32]
 
 
 def _block(held: NDArray[Any], block_info: Any = None) -> NDArray[Any]:
@@ -66,8 +91,8 @@ def to_dask(law: Any, size: Any, rng: Any, chunks: Any) -> Any:
         given = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks,) * len(size)
         chunks = given + (-1,) * (len(shape) - len(given))
     layout = dask.array.core.normalize_chunks(chunks if all(shape) else -1, shape, dtype=law._dtype)
-    held = np.array(_Source(law, driver.fix_seed(rng), size), object)
-    token = dask.base.tokenize(held.item())
+    token = _token(law, seed := driver.fix_seed(rng), size)
+    held = np.array(_Source(law, seed, size, token), object)
     # As an array of its own, the law reaches each worker once.
     source = dask.array.from_array(held, chunks=(), name=f"mvdist-law-{token}")
     name = f"mvdist-{dask.base.tokenize(token, layout)}"

@@ -13,38 +13,60 @@ import inspect
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 import numba
 
+from ..kernels.compiler.python import shared_call
 from ..kernels.run import Team
 
 _STOPPED = 2**62  # past the last block of any call
+_PAUSE = 1e-4  # seconds, in which a thread that is ending can end
+_LONGEST_RETIREMENT = 0.2  # seconds that a fork waits; only a helper that is at work takes so long
 
 
 def _forget_helpers() -> None:
-    global _waiting, _helpers
-    _waiting, _helpers = SimpleQueue(), 0
+    global _waiting, _retired, _helpers
+    _waiting, _retired, _helpers = SimpleQueue(), SimpleQueue(), 0
 
 
-_waiting: "SimpleQueue[Callable[[], None]]"
+def _retire_helpers() -> None:
+    """End the idle threads, and wait until the system has let them go, since that is whom Python asks."""
+    waiting, retired, count = _waiting, _retired, _helpers
+    _forget_helpers()
+    deadline = time.monotonic() + _LONGEST_RETIREMENT
+    for _ in range(count):
+        waiting.put(None)
+    with contextlib.suppress(Empty):
+        for _ in range(count):
+            thread = retired.get(timeout=max(0, deadline - time.monotonic()))
+            time.sleep(_PAUSE)
+            while os.path.exists(f"/proc/self/task/{thread}") and time.monotonic() < deadline:
+                time.sleep(_PAUSE)
+
+
+_waiting: "SimpleQueue[Callable[[], None] | None]"  # None ends a helper
+_retired: "SimpleQueue[int]"  # the system's numbers of those that have ended
 _helpers: int
 _forget_helpers()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_helpers)  # a child inherits none of them
+    # Python warns of a fork beside other threads, and a child inherits none of them.
+    os.register_at_fork(before=_retire_helpers, after_in_child=_forget_helpers)
 
 
-def _serve(waiting: "SimpleQueue[Callable[[], None]]") -> None:
-    while True:
-        waiting.get()()
+def _serve(waiting: "SimpleQueue[Callable[[], None] | None]", retired: "SimpleQueue[int]") -> None:
+    for work in iter(waiting.get, None):
+        work()
+    retired.put(threading.get_native_id())
 
 
 def _hire(count: int) -> None:
     global _helpers
     with contextlib.suppress(RuntimeError):  # no new threads at exit, or past the system's limit
         while _helpers < count:
-            _thread.start_new_thread(_serve, (_waiting,))
+            _thread.start_new_thread(_serve, (_waiting, _retired))
             _helpers += 1
 
 
@@ -73,6 +95,7 @@ class _Call:
         self._work: Callable[[Team], None] | None = work
 
     def help(self, place: int) -> None:
+        shared_call.errors = self.errors
         with self._busy[place]:
             try:
                 if work := self._work:
@@ -91,7 +114,7 @@ class _Call:
 def share(work: Callable[[Team], None], size: int) -> None:
     """Call `work` on `size` threads, this one included.
 
-    After Ctrl-C or an error, each finishes only its current piece. None is at work when this returns.
+    After Ctrl-C or an error, each stops within some 10 ms. None is at work when this returns.
     """
     call = _Call(work, size)
     try:
@@ -101,6 +124,7 @@ def share(work: Callable[[Team], None], size: int) -> None:
         work(call.team)
         call.finish()
     except BaseException:  # and not `finally`, since Ctrl-C may land in `finish` itself
+        call.errors.append(InterruptedError())
         call.finish()
         raise
     if call.errors:
