@@ -459,3 +459,13 @@ def test_an_update_may_fill_a_diagonal_that_its_precision_lacks():
 def test_a_bad_update_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         M.GMRF(np.eye(3)).update(**arguments)
+
+
+def test_the_advice_for_a_second_order_walk_works():
+    differences = np.diff(np.eye(200), 2, axis=0)
+    Q, N = differences.T @ differences, np.linalg.qr(np.vander(np.arange(200.0), 2))[0]
+    with pytest.raises(ValueError, match=r"GMRF\(Q \+ N @ N.T\).constrain\(N.T, 0\)"):
+        M.GMRF(Q)
+    np.testing.assert_allclose(
+        M.GMRF(Q + N @ N.T).constrain(N.T, 0).var, np.linalg.pinv(Q).diagonal(), 1e-5
+    )

@@ -1,5 +1,8 @@
 """Graphs as users hold them."""
 
+import bz2
+import gzip
+import lzma
 import warnings
 
 import libpysal
@@ -135,3 +138,10 @@ def test_inlas_binary_files(tmp_path):
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(ValueError, match="byte 68: the file ends, in record 4"):
         read_inla(path)
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_compressed_graph_names_the_cause(tmp_path, module):
+    (tmp_path / "map.graph").write_bytes(module.compress(b"2\n1 1 2\n2 1 1\n"))
+    with pytest.raises(ValueError, match=r"map\.graph is compressed; unpack it"):
+        M.graphs.read_inla(tmp_path / "map.graph")

@@ -205,3 +205,12 @@ def test_scipys_submodules_import():
     from mvdist.stats.qmc import Sobol
 
     assert Sobol is scipy.stats.qmc.Sobol
+
+
+def test_scipys_submodules_come_through():
+    from mvdist.stats.sampling import NumericalInversePolynomial
+
+    from mvdist.stats import sampling
+
+    assert sampling is scipy.stats.sampling
+    assert NumericalInversePolynomial is sampling.NumericalInversePolynomial

@@ -1,6 +1,7 @@
 """`Diagonal`, `LowRank` and `Kronecker`: size, accuracy, batches, labels and errors."""
 
 import pickle
+import tracemalloc
 
 import mpmath
 import numpy as np
@@ -183,3 +184,35 @@ def test_a_wide_regression_draws_around_its_mean_without_finding_it(spread):
     assert_allclose(few - centred.sample(2, rng=1), [twin.mean] * 2, atol=1e-8)
     assert_allclose(law.mean, twin.mean, atol=1e-9)
     assert_allclose(law.marginal([7, 2]).logpdf([0, 1]), twin.marginal([7, 2]).logpdf([0, 1]))
+
+
+def test_what_cannot_fit_is_refused_before_it_is_allocated(monkeypatch):
+    monkeypatch.setattr(M._core.memory, "capacity", lambda: 1e8)
+    dim, zeros = 6000, np.zeros(6000)
+    factor, diagonal = M.LowRank(zeros + 0.6, 0.64), M.Diagonal(zeros + 1)
+    copula, skew = M.StudentCopula(factor, 4), M.MultivariateSkewNormal(zeros, factor, zeros)
+    data = np.random.default_rng(0).random((20, dim))
+    tracemalloc.start()
+    for call in (
+        lambda: M.ClaytonCopula(2, dim).cov,
+        lambda: M.GaussianCopula.from_tau(0.3, dim),
+        lambda: M.GaussianCopula.fit(data),
+        lambda: M.GaussianCopula(M.Kronecker(diagonal, diagonal)),
+        lambda: skew.cov,
+        *(lambda name=name: getattr(copula, name) for name in ("corr", "cov", "kendall_tau")),
+    ):
+        with pytest.raises(MemoryError, match=r"needs at least 0\.\d GB"):
+            call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e8
+
+
+def test_a_product_of_diagonals_stays_diagonal_in_any_order():
+    rows, columns = (
+        pd.Series(np.arange(1.0, n + 1), [f"{n}-{i}" for i in range(n)]) for n in (300, 200)
+    )
+    product = M.Kronecker(M.Diagonal(rows), M.Diagonal(columns))
+    cells = pd.Series(np.outer(rows, columns).ravel(), pd.MultiIndex.from_tuples(product.labels))
+    law = M.MultivariateNormal(cells.sample(frac=1, random_state=0), product)
+    np.testing.assert_array_equal(law.var, law.mean)

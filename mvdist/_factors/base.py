@@ -115,6 +115,7 @@ class Structure(Labelled):
     """A matrix that users give by its parts. A law turns it into a `Factored`."""
 
     shape: Shape  # of the dense matrix, or of their stack
+    _is_diagonal = False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: shape={self.shape}>"

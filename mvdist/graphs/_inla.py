@@ -12,6 +12,7 @@ from .._core.checks import IndexArray
 
 _LARGEST = 2**53
 _BINARY_MARK = b"\xff" * 4  # the int32 -1, before the same numbers as int32
+_COMPRESSED_MARKS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"PK\x03\x04")  # gzip, bzip2, xz and zip
 
 
 def _whole_number(word: str) -> int | None:
@@ -30,6 +31,8 @@ class _Numbers:
         self.values: list[int] = []
         self._line_starts: list[int] = []
         content = Path(self.path).read_bytes()
+        if content.startswith(_COMPRESSED_MARKS):
+            raise ValueError(f"{self.path} is compressed; unpack it first, as with gunzip")
         if content.startswith(_BINARY_MARK):
             self._take(map(str, np.frombuffer(content, "<i4", len(content) // 4)[1:].tolist()))
             return

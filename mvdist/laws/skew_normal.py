@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import checks, driver, labelling, selection
+from .._core import checks, driver, labelling, memory, selection
 from .._core.checks import Array
 from .._core.lazy import lazy
 from .._factors import dense
@@ -86,6 +86,7 @@ class MultivariateSkewNormal(LocationScale):
 
     @property
     def cov(self) -> Array:
+        memory.require_dense((*self._batch_shape, self._dim, self._dim))
         shrinkage = self._offset[..., :, None] * self._offset[..., None, :]
         return self._broadcast(self._factor.covariance - shrinkage, self._dim, self._dim)
 

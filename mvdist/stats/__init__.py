@@ -12,6 +12,8 @@ Examples
 array([20, 20, 20, 20])
 """
 
+import importlib
+import pkgutil
 import sys
 from typing import Any
 
@@ -28,8 +30,10 @@ from ._simplex import (
 
 __all__ = [*scipy.stats.__all__]
 
-for _name in ("contingency", "distributions", "mstats", "qmc"):  # for `from ... import` to find
-    sys.modules[f"{__name__}.{_name}"] = getattr(scipy.stats, _name)
+# SciPy's submodules stand here too, for `from ... import` to find.
+for _, _name, _is_package in pkgutil.iter_modules(scipy.stats.__path__):
+    if not (_name.startswith("_") or _is_package):
+        sys.modules[f"{__name__}.{_name}"] = importlib.import_module(f"scipy.stats.{_name}")
 
 multivariate_normal = multivariate_normal_gen()
 multivariate_t = multivariate_t_gen()

@@ -83,7 +83,8 @@ class Field(HasLazy):
             mend = (
                 "an update of an ICAR may leave only one level free among the components that it links"
                 if self.clusters
-                else "for an intrinsic field, whose rows sum to zero, use ICAR"
+                else "for a graph's Laplacian, use ICAR; for another intrinsic field, such as a second-order "
+                "walk, use GMRF(Q + N @ N.T).constrain(N.T, 0), for an orthonormal basis N of its null space"
             )
             raise NotDefiniteError(
                 f"precision must be positive definite, but is singular or indefinite; {mend}"

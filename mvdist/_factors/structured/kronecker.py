@@ -24,6 +24,7 @@ def kron(first: Array, second: Array) -> Array:
 
 def outer(first: Array, second: Array) -> Array:
     """The same for vectors."""
+    memory.require(first.shape[-1] * second.shape[-1], "a vector of the product's components")
     cells = first[..., :, None] * second[..., None, :]
     return cells.reshape(*cells.shape[:-2], first.shape[-1] * second.shape[-1])
 

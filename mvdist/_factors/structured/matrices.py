@@ -28,6 +28,8 @@ class Diagonal(Structure):
     array([0.25, 0.1 ])
     """
 
+    _is_diagonal = True
+
     def __init__(self, variances: ArrayLike) -> None:
         self.labels, (variances,) = labelling.match({"variances": variances})
         self._variances = checks.variances("variances", variances)
@@ -162,6 +164,7 @@ class Kronecker(Structure):
         self._first = first = A if isinstance(A, Structure) else _Array("A", A)
         self._second = second = B if isinstance(B, Structure) else _Array("B", B)
         dim = first.shape[-1] * second.shape[-1]
+        self._is_diagonal = first._is_diagonal and second._is_diagonal
         self.labels = labelling.pairs(first.labels, second.labels)
         self.shape = (*checks.batch_shape(A=first.shape[:-2], B=second.shape[:-2]), dim, dim)
 
@@ -182,6 +185,8 @@ class Kronecker(Structure):
     def _taken(self, kept: IndexArray) -> Structure:
         if grid := as_grid(kept, self._second.shape[-1]):
             return Kronecker(self._first._taken(grid[0]), self._second._taken(grid[1]))
+        if self._is_diagonal:
+            return Diagonal(self._diagonal()[..., kept])
         return _Array("", self.to_dense()[..., kept[:, None], kept])
 
     def _at_unit_diagonal(self) -> Structure:
