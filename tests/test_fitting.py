@@ -116,10 +116,11 @@ def test_a_negative_clayton_is_not_pulled_by_the_edge_of_its_support(theta):
 def test_a_repeated_column_leaves_df_as_it_is(dim):
     u = M.StudentCopula(correlation(dim, 0.5), 4).sample(2000, rng=1)
     expected, gaps = M.StudentCopula.fit(u).df, np.where(u[::-1, 1] < 0.1, np.nan, 0)
-    for repeat in (u[:, 0], -np.exp(u[:, 0]), u[:, 0] + gaps, u[:, 0].round(4)):
+    for repeat in (u[:, 0].round(4), u[:, 0] + gaps, -np.exp(u[:, 0]), u[:, 0]):
         found = M.StudentCopula.fit(np.c_[u, repeat])
         assert found.df == pytest.approx(expected, 1e-3)
         assert abs(found.corr[0, -1]) > 0.999
+    assert found.kendall_tau[0, 1] == pytest.approx(stats.kendalltau(*u.T[:2])[0], abs=1e-3)
 
 
 def test_the_nearest_correlation_at_any_scale_or_none():

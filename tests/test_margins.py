@@ -225,3 +225,16 @@ def test_from_correlation_says_what_is_out_of_reach():
         M.Joint.from_correlation(np.where(np.eye(3), 1, -0.45), margins[2:] * 3)
     with pytest.raises(ValueError, match=r"margins\[1\] must have a positive, finite variance"):
         M.Joint.from_correlation(np.eye(2), [stats.norm(), stats.t(2)])
+
+
+def test_a_covariance_beyond_the_reach_of_the_tails_is_refused():
+    class Lomax:
+        ppf, var = staticmethod(stats.lomax(2.1).ppf), staticmethod(stats.lomax(2.1).var)
+
+    for rho, margin in ((1, stats.pareto(2.01)), (0.96, Lomax())):
+        with pytest.raises(ValueError, match="a covariance is out of reach"):
+            _ = M.Joint(M.GaussianCopula(correlation(2, rho)), [margin] * 2).cov
+    found, expected = (
+        M.Joint(M.FrankCopula(3), [each] * 2).cov for each in (Lomax(), stats.lomax(2.1))
+    )
+    assert_allclose(found, expected, atol=1e-4 * expected[0, 0])

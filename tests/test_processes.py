@@ -198,7 +198,7 @@ def test_an_exit_under_an_allocator_that_overwrites_what_is_freed():
 
 
 @pytest.mark.parametrize(
-    "name", ["normal-7", "compound", "hypergeometric-few", "icar", "truncated-9"]
+    "name", ["normal-7", "compound", "hypergeometric-few", "gmrf", "icar", "truncated-9"]
 )
 def test_a_law_from_unaligned_read_only_buffers(name):
     law, buffers = CASES[name].law, []

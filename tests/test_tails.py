@@ -267,3 +267,58 @@ def test_an_atom_of_a_users_margin_stands_for_its_range():
         assert np.isfinite(call([1, 0])).all()
         with pytest.raises(TypeError, match=r"margins\[0\] must be continuous.* atom at 0"):
             call([0, 0])
+
+
+class LomaxWithoutDensity(stats.rv_continuous):
+    """SciPy takes its density from differences, whose integral is no guide to a tail."""
+
+    def _cdf(self, x):
+        return 1 - (1 + x) ** -3
+
+    def _ppf(self, u):
+        return (1 - u) ** (-1 / 3) - 1
+
+    def _stats(self):
+        return 0.5, 0.75, None, None
+
+
+def test_a_margin_whose_density_is_rough():
+    given, twin = (
+        gaussian(0.7, stats.norm(), margin).conditional([0], [4])
+        for margin in (LomaxWithoutDensity(a=0)(), stats.lomax(3))
+    )
+    assert_allclose(given.cdf([[50], [1000]]), twin.cdf([[50], [1000]]), 1e-8)
+    assert_allclose(given.sample(20_000, rng=1), twin.sample(20_000, rng=1), 1e-6)
+    assert_allclose(given.mean, twin.mean, 1e-4)
+    alone = gaussian(0, stats.norm(), LomaxWithoutDensity(a=0)()).conditional([0], [0])
+    assert_allclose(alone.var, 0.75, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("margin", "x", "mean"),
+    [
+        (stats.uniform(), 11, 1),
+        (stats.pareto(3), -11, 1),
+        (stats.uniform(), -35, special.ndtr(-31.5 / 1.19**0.5)),
+        (stats.norm(0, 1e-170), 1, 0.9e-170),
+        (stats.rv_discrete(values=([0, 1, 100], [0.5, 0.5, 1e-20])), 15, 100),
+    ],
+)
+def test_a_conditional_within_rounding_of_an_end(margin, x, mean):
+    given = gaussian(0.9, stats.norm(), margin).conditional([0], [x])
+    assert_allclose(given.mean, mean, 1e-4)
+    assert 0 <= given.var < 1e-15
+
+
+class OnlyInside:
+    def ppf(self, u):
+        assert ((u > 0) & (u < 1)).all()
+        return stats.norm.ppf(u)
+
+
+@pytest.mark.parametrize("margin", [stats.zipf(6.6), stats.ncf(5, 20, 2), OnlyInside()])
+def test_margins_that_fail_far_out_are_not_asked_there(margin):
+    given = gaussian(0.7, stats.norm(), margin).conditional([0], [6])
+    x = given.sample(200, rng=1)
+    assert_allclose(x, margin.ppf(given.copula.sample(200, rng=1)), 1e-6)
+    assert_allclose(given.mean, x.mean(), atol=4 * x.std() / 200**0.5)

@@ -208,6 +208,7 @@ def test_extreme_shapes_in_calls_that_numpy_would_get_wrong():
     ones = np.array([rng.standard_t(0.01) for _ in range(5000)])
     for x in (in_short_calls("standard_t", 0.01), beside_a_nan[:, 0], ones):
         assert stats.binomtest(np.isinf(x).sum(), len(x), 8.0e-4).pvalue > fit.PASS
+    assert rng.gamma(10**21, 1, 3) == pytest.approx([1e21] * 3)
     x = rng.standard_gamma(1e12, SIZE, np.float32)
     assert x.dtype == np.float32
     assert x.astype(float).var() == pytest.approx(1e12, rel=0.01)

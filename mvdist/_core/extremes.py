@@ -104,7 +104,7 @@ def through_numpy(
     if type(parameters[0]) in NUMBERS and type(parameters[-1]) in NUMBERS:
         if not (wrong := extreme.holds(*parameters)):
             return extreme.method(rng, *parameters, size, *options)
-        arrays = [np.array(each) for each in parameters]
+        arrays = [np.array(each if abs(each) < 2**63 else float(each)) for each in parameters]
     else:
         arrays = [np.array(each) for each in parameters]  # copies, since one may be `out`
         if not all(array.dtype.kind in "fiu" for array in arrays):

@@ -13,7 +13,7 @@ from .patterns import SparseMatrix
 
 
 class Band(NamedTuple):
-    values: OutMatrix  # ``values[i, j]`` is ``L[i + j, i]``
+    values: Matrix  # ``values[i, j]`` is ``L[i + j, i]``
 
 
 @kernel

@@ -6,27 +6,29 @@ a sharp conditional, a heavy tail and a jump. Each cut is named by its normal sc
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.checks import Array, IndexArray
 from . import folding
+from .far_quantiles import FAR
 from .margins import Margin
 from .moments import Ladder, masses_between
 
-if TYPE_CHECKING:
-    from .conditional import Conditional
+# A conditional distribution function, from the normal scores of points to those of their probabilities.
+Line = Callable[[Array], Array]
 
 _FIRST_CUTS = np.arange(-38, 38.1, 0.5)  # the outermost are beyond any signed tail
-_NEAR, _FARTHEST = 8.0, 37.0  # conditional scores, within which light tails end, and all others
+_REACHES = (5.5, 8.0, 37.0)  # conditional scores, to which it integrates in turn
 _DOUBTFUL = 35.0  # the score from which a copula's tail may have underflowed on the way
 _CELL_ERROR = 2e-5  # of a moment. It is met at a jump, and smooth cells err by far less.
 _MOST_PARTS, _MOST_ROUNDS = 16, 12  # of a cell at a time; together they reach a score's rounding
 _MOST_ATOMS, _BESIDE_ATOM = 4096, 1e-10  # so many jumps are cut exactly, this close on each side
 _LARGEST_VALUE = 1e150  # which still has a square
-# What the tail past the last cut adds at that cut's value. A Pareto law of index 2.1 has 20 times more.
-_NEGLIGIBLE = 1e-6
+# The share of a moment beyond the last cuts: below which no wider reach is tried, and at most.
+_NEGLIGIBLE, _TOLERABLE = 2e-6, 5e-5
 
 
 class Cuts(NamedTuple):
@@ -34,15 +36,10 @@ class Cuts(NamedTuple):
     given: Array  # the normal scores of the conditional distribution function
     values: Array  # of the margin, or NaN where they are out of reach
 
-    @classmethod
-    def at(cls, scores: Array, line: "Conditional", margin: Margin) -> Self:
-        return cls(scores, line._scores(scores), _values_at(scores, margin))
-
-    def joined(self, other: "Cuts") -> "Cuts":
-        both = np.concatenate((self, other), axis=1)
-        scores, given, values = both[:, np.argsort(both[0])]
-        known = abs(values) < _LARGEST_VALUE
-        return Cuts(scores[known], np.maximum.accumulate(given[known]), values[known])
+    def known(self) -> "Cuts":
+        """Leave out the cuts without a value, and any fall of the distribution function by rounding."""
+        kept = abs(self.values) < _LARGEST_VALUE
+        return Cuts(self.scores[kept], np.maximum.accumulate(self.given[kept]), self.values[kept])
 
     def cells(self) -> tuple[Array, Array]:
         """The masses and values between the cuts, and beyond the outermost."""
@@ -50,11 +47,22 @@ class Cuts(NamedTuple):
         return masses_between(self.given), np.r_[self.values[:1], middles, self.values[-1:]]
 
     def moments(self) -> Array:
-        """The mean, the mean absolute deviation and the variance."""
+        """The mean, the mean absolute deviation and the standard deviation, which cannot underflow."""
         masses, values = self.cells()
         origin = values[masses.argmax()]  # so that a constant has no variance from rounding
         mean = origin + masses @ (values - origin)
-        return np.array([mean, masses @ abs(values - mean), masses @ (values - mean) ** 2])
+        gaps = abs(values - mean)
+        return np.array([mean, masses @ gaps, math.hypot(*np.sqrt(masses) * gaps)])
+
+    def units(self) -> tuple[float, float, float]:
+        """The mean, and the two deviations as units of error. They include the spread within cells."""
+        (mean, spread, deviation), masses = self.moments(), self.cells()[0][1:-1]
+        rises = abs(np.diff(self.values)) / 4
+        floor = max(
+            1e-13 * abs(mean), folding.LEAST_TAIL
+        )  # a smaller spread is the values' rounding
+        within = math.hypot(*np.sqrt(masses) * rises)
+        return mean, max(spread, masses @ rises, floor), max(deviation, within, floor)
 
     def inner_scores(self, parts: IndexArray) -> Array:
         """The scores that cut each cell into so many equal parts."""
@@ -64,83 +72,100 @@ class Cuts(NamedTuple):
 
 
 def _values_at(scores: Array, margin: Margin) -> Array:
+    """A discrete margin's come from its atoms where it can, since its `ppf` may be a slow search."""
     folded = folding.from_scores(scores)
-    return margin.quantiles_at_tails(np.copysign(np.exp(folding.log_tail(folded)), folded))
+    signed, u = np.copysign(np.exp(folding.log_tail(folded)), folded), folding.unfold(folded)
+    values, listed = np.empty(len(scores)), np.zeros(len(scores), bool)
+    if (atoms := margin.atoms) is not None and len(atoms.values):
+        listed = (
+            (abs(signed) >= FAR) & (atoms.below[0] - atoms.masses[0] < u) & (u < atoms.below[-1])
+        )
+        values[listed] = atoms.values[np.searchsorted(atoms.below, u[listed])]
+    values[~listed] = margin.quantiles_at_tails(signed[~listed])
+    return values
 
 
 def _parts(cuts: Cuts) -> IndexArray:
     """The parts that each cell needs. Its error falls with the square of its width."""
-    (masses, values), (mean, spread, variance) = cuts.cells(), cuts.moments()
-    floor = 1e-13 * abs(mean)  # a smaller spread is the values' rounding
-    weights = np.maximum(
-        1 / max(spread, floor), abs(values[1:-1] - mean) / max(variance, floor * floor)
-    )
-    errors = np.nan_to_num(masses[1:-1] * abs(np.diff(cuts.values)) * np.fmin(weights, 1e300))
+    masses, values = (each[1:-1] for each in cuts.cells())
+    mean, spread, deviation = cuts.units()
+    roots, rises = np.sqrt(masses), abs(np.diff(cuts.values))
+    of_variance = (roots * rises / deviation) * (roots * abs(values - mean) / deviation)
+    errors = np.maximum(masses * rises / spread, of_variance)
     return np.ceil(np.sqrt(errors / _CELL_ERROR)).clip(1, _MOST_PARTS).astype(np.int64)
 
 
+def _beyond(cuts: Cuts, side: int) -> Array:
+    """The shares of the mass, the mean deviation and the variance that lie past the cuts on one side.
+
+    The tail is taken to go on as the power law of its last unit of scores.
+    """
+    mean, *units = cuts.units()
+    scores, given = side * cuts.scores[::side], side * cuts.given[::side]
+    masses, values = (each[::side] for each in cuts.cells())
+    # Only a margin that has ended has a value at the outermost of the first cuts.
+    farthest = np.r_[False, given[:-1] > _DOUBTFUL, scores[-1] < _FIRST_CUTS[-1]]
+    gaps, inner = abs(values - mean), np.searchsorted(scores, scores[-1] - 1)
+    power = np.log(gaps[-1] / gaps[inner]) / np.log(masses[inner:].sum() / masses[-1])
+    shares = [masses[farthest].sum()]
+    for order, unit in enumerate(units, 1):
+        at_the_cut = ((masses[farthest] ** (1 / order) * gaps[farthest] / unit) ** order).sum()
+        shares.append(at_the_cut / np.clip(1 - order * np.nan_to_num(power), 0.01, 1))
+    return np.array(shares)
+
+
 class GivenMargin:
-    """A margin under the conditional law `line` of its component of the copula."""
+    """A margin under the conditional law of its component of the copula."""
 
     @np.errstate(all="ignore")
-    def __init__(self, line: "Conditional", margin: Margin) -> None:
+    def __init__(self, line: Line, margin: Margin) -> None:
         self._line, self._margin = line, margin
         self._has_variance = not margin.has("var") or math.isfinite(margin.variance)
         scores = _FIRST_CUTS
         if margin.atoms is not None and len(margin.atoms.values) <= _MOST_ATOMS:
             jumps = Ladder.of(margin).scores
             scores = np.unique(np.r_[scores, jumps - _BESIDE_ATOM, jumps + _BESIDE_ATOM])
-        given = np.maximum.accumulate(line._scores(scores))
-        for reach in (_NEAR, _FARTHEST) if self._has_variance else (_FARTHEST,):
+        given = np.maximum.accumulate(line(scores))
+        self._left_out = np.ones(3)  # see `_beyond`
+        # Without a variance, a tail that seems to have ended may yet diverge.
+        for reach in _REACHES if self._has_variance else _REACHES[-1:]:
             first, last = np.searchsorted(given, [-reach, reach])
             window = slice(max(first - 1, 0), last + 1)
-            self._integrate(Cuts(scores[window], given[window], _values_at(scores[window], margin)))
-            if self._settled[1]:
+            cuts = Cuts(scores[window], given[window], _values_at(scores[window], margin)).known()
+            if len(cuts.scores):
+                self._integrate(cuts)
+            if self._left_out.max() < _NEGLIGIBLE:
                 break
+
+    def _refined(self, cuts: Cuts, parts: IndexArray) -> Cuts:
+        scores = cuts.inner_scores(parts)
+        both = np.c_[cuts, (scores, self._line(scores), _values_at(scores, self._margin))]
+        return Cuts(*both[:, np.argsort(both[0])]).known()
 
     def _integrate(self, cuts: Cuts) -> None:
-        cuts = cuts.joined(Cuts(*np.empty((3, 0))))
-        if not len(cuts.scores):
-            self._is_in_reach, self._settled = False, [False, False]
-            return
         for _ in range(_MOST_ROUNDS):
-            if not len(scores := cuts.inner_scores(_parts(cuts))):
+            if (parts := _parts(cuts)).max(initial=1) == 1:
                 break
-            cuts = cuts.joined(Cuts.at(scores, self._line, self._margin))
-        halves = cuts.inner_scores(np.full(len(cuts.scores) - 1, 2))
-        self._cuts = cuts.joined(Cuts.at(halves, self._line, self._margin))
-        mean, spread, variance = (4 * self._cuts.moments() - cuts.moments()) / 3  # Richardson's
-        self._moments = mean, max(variance, 0)
-        self._judge(mean, (spread, variance))
-
-    def _judge(self, mean: float, sizes: tuple[float, float]) -> None:
-        """A moment has settled if the farthest cells add nothing to it."""
-        (scores, given, _), (masses, values) = self._cuts, self._cuts.cells()
-        farthest = np.r_[given < -_DOUBTFUL, False] | np.r_[False, given > _DOUBTFUL]
-        # Only a margin that has ended has a value at the outermost of the first cuts.
-        farthest[[0, -1]] = abs(scores[[0, -1]]) < _FIRST_CUTS[-1]
-        tails, gaps = masses[farthest], abs(values[farthest] - mean)
-        self._is_in_reach = tails.sum() < _NEGLIGIBLE
-        self._settled = [
-            self._is_in_reach and tails @ gaps**order <= _NEGLIGIBLE * max(size, 0)
-            for order, size in enumerate(sizes, 1)
-        ]
+            cuts = self._refined(cuts, parts)
+        self._cuts = self._refined(cuts, np.full(len(cuts.scores) - 1, 2))
+        mean, _, deviation = (4 * self._cuts.moments() - cuts.moments()) / 3  # Richardson's
+        self._moments = mean, deviation * deviation
+        self._left_out = _beyond(self._cuts, -1) + _beyond(self._cuts, 1)
 
     def moment(self, order: int) -> float:
         """The mean or the variance. It is NaN if it diverges, as only a margin without variance can."""
-        if self._settled[order - 1]:
+        is_in_reach = self._left_out[0] < _NEGLIGIBLE
+        if is_in_reach and self._left_out[order] <= _TOLERABLE:
             return self._moments[order - 1]
-        if self._is_in_reach and not self._has_variance:
+        if is_in_reach and not self._has_variance:
             return math.nan
         raise self._margin.out_of_reach(f"its conditional {'mean' if order == 1 else 'variance'}")
 
     def ladder(self) -> Ladder:
         """The margin as a step function of its conditional score, without steps that do not rise."""
-        (scores, given, _), values = self._cuts, self._cuts.cells()[1]
-        kept = np.flatnonzero((abs(given) < _FARTHEST) & (np.diff(values) != 0))
+        (scores, given, _), (masses, values) = self._cuts, self._cuts.cells()
+        kept = np.flatnonzero((abs(given) < _REACHES[-1]) & (np.diff(values) != 0))
         kept = kept[np.diff(given[kept], append=np.inf) > 0]
-        heaviest = self._cuts.cells()[0].argmax()
-        first = values[kept[0]] if len(kept) else values[heaviest]
-        return Ladder(
-            given[kept], np.r_[first, values[kept + 1]], masses_between(given[kept]), scores[kept]
-        )
+        first = values[kept[0] if len(kept) else masses.argmax()]
+        steps = np.r_[first, values[kept + 1]]
+        return Ladder(given[kept], steps, masses_between(given[kept]), scores[kept])

@@ -2,44 +2,60 @@
 
 There 1 - p rounds to 1, and many laws' `isf` is only ``ppf(1 - p)``. So a quantile function is used
 only as far out as the margin's own tail probabilities confirm it, and beyond that they are inverted.
+Neither is asked farther out than a call needs, where it might fail or take all memory.
 """
 
+import functools
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from ..._core.checks import Array
 from ...kernels.maths.elementary import TINY
 from . import folding
 
-if TYPE_CHECKING:
-    from .margins import Margin
-
 FAR = 2.0**-21  # from this tail on, rounding 1 - p would change p by more than 1e-10 of itself
 LEAST_PLAIN = 2.0**-53  # the least upper tail that a plain probability can have
-_DEEPEST = 710.0  # minus the log of a tail that is smaller than any signed tail
+# The *depth* of a point is minus the log of the probability beyond it.
+_ENDLESS = 1500.0  # stands for an infinite depth in a search; it is beyond any signed tail's
+_NOISY = 30.0  # the depth from which ``1 - cdf`` may be stuck at its rounding
 # Steps outward, in the log of a distance. They span all floats, and are fine where a light tail ends.
 _STEPS = np.expm1(np.linspace(0, math.log1p(700), 96))
-_STEPS_AT_ONCE = 16  # so that a slow distribution function is not asked far beyond the last tail
+_PROBES = np.r_[np.geomspace(1e-7, 3e-16, 6), np.geomspace(1e-20, TINY, 24)]  # tails, in turn
 _AGREEMENT = 1e-11  # of a quantile that counts as confirmed
+_DEGREE = 12  # of the polynomial between two steps, which is fitted to twice as many points
 _MOST_ATOMS = 1 << 16  # that are listed, in place of a search for each probability
+
+
+class Tails(Protocol):
+    """What a far tail needs of its margin; see `margins.Margin`."""
+
+    @property
+    def is_discrete(self) -> bool: ...
+    @property
+    def is_lattice(self) -> bool: ...
+    def has(self, name: str) -> bool: ...
+    def method(self, name: str, purpose: str) -> Callable[..., Any]: ...
+    def end(self, side: int) -> float: ...
+    def knows_tail(self, side: int) -> bool: ...
+    def quantiles(self, u: Array) -> Array: ...
+    def folded(self, x: Array) -> Array: ...
+    def nearest_atom(self, x: Array) -> Array: ...
 
 
 class FarTail:
     """One tail of a margin, beyond `FAR`. Its `side` is -1 for the lower and 1 for the upper."""
 
-    def __init__(self, margin: "Margin", side: int) -> None:
+    def __init__(self, margin: Tails, side: int) -> None:
         self._margin, self._side, self._end = margin, side, margin.end(side)
         self._median, self._start = margin.quantiles(0.5 + side * np.array([0, 0.5 - 2 * FAR]))
-        self._is_known = margin.knows_tail(side)
-        if self._is_known:
-            self._depths = self._explored()
-            self._least_direct = self._confirmed()
-        else:
-            self._least_direct = TINY if side < 0 or margin.has("isf") else LEAST_PLAIN
+        self._confirms, self._curve = functools.cache(self._probe), functools.cache(self._fitted)
+        self._depth_at = functools.cache(lambda step: self._depth(self._point(np.array([step])))[0])
 
     def _direct(self, tails: Array) -> Array:
         if self._side > 0 and self._margin.has("isf"):
@@ -52,35 +68,44 @@ class FarTail:
         return self._start + self._side * (abs(self._start - self._median) or 1) * np.sinh(steps)
 
     def _depth(self, x: Array) -> Array:
-        """Minus the log of the probability beyond x."""
         folded = self._side * self._margin.folded(x)
-        return np.where(folded < 0, -folding.log_tail(folded), 0)
+        return np.where(folded < 0, -folding.log_tail(folded), np.where(folded > 0, 0, np.inf))
 
-    def _explored(self) -> Array:
-        """The depths at the first `_STEPS`, up to one that is deep enough or cannot be told."""
-        depths = np.empty(0)
-        while len(depths) < len(_STEPS) and (depths < _DEEPEST).all():
-            steps = _STEPS[len(depths) : len(depths) + _STEPS_AT_ONCE]
-            depths = np.r_[depths, self._depth(self._point(steps))]
-        depths = np.maximum.accumulate(np.where(depths == depths, depths, np.inf))
-        return depths[: np.searchsorted(depths, _DEEPEST) + 1]
+    def _probe(self, tail: float) -> bool:
+        """Whether the margin's own quantile function is right at this tail."""
+        try:
+            x = self._direct(np.array([tail]))
+        except (ArithmeticError, RuntimeError, ValueError):  # as SciPy's searches give up
+            return False
+        inner, outer = self._depth(
+            x + self._side * (_AGREEMENT * abs(x) + TINY) * np.array([-1, 1])
+        )
+        # A tail that is only 1 - cdf can confirm no more than its own rounding.
+        rounded = math.exp(-outer) / LEAST_PLAIN
+        is_coarse = rounded >= 1 and abs(rounded - round(rounded)) < 1e-14 * rounded
+        is_near = is_coarse and abs(math.exp(-outer) - tail) < 4 * LEAST_PLAIN
+        return bool(np.isfinite(x[0]) and (is_near or inner <= -math.log(tail) <= outer))
 
-    def _confirmed(self) -> float:
-        """The least tail down to which the margin's own quantile function is right."""
-        if self._margin.is_discrete:
-            return FAR
+    def _confirmed_to(self, needed: float) -> float:
+        """The least tail down to which the quantile function is right, as far as that is needed."""
         least = FAR
-        # A function that fails the nearer probes is not asked the farther, where it might never return.
-        for tails in (np.geomspace(1e-7, 3e-16, 6), np.geomspace(1e-20, TINY, 24)):
-            with warnings.catch_warnings(action="ignore"):
-                x = self._direct(tails)
-            slack = self._side * (_AGREEMENT * abs(x) + TINY)
-            inner, outer = self._depth(np.r_[x - slack, x + slack]).reshape(2, -1)
-            right = np.logical_and.accumulate((inner <= -np.log(tails)) & (-np.log(tails) <= outer))
-            least = tails[right].min(initial=least)
-            if not right.all():
+        for tail in () if self._margin.is_discrete else _PROBES.tolist():
+            if least <= needed or not self._confirms(tail):
                 break
+            least = tail
         return least
+
+    def _depths_to(self, needed: float) -> Array:
+        """The depths at the first `_STEPS`. They stop at the end, or with infinity if they cannot be told."""
+        depths = [self._depth_at(0.0)]
+        while depths[-1] < needed and len(depths) < len(_STEPS):
+            steps = _STEPS[len(depths) - 1 : len(depths) + 1]
+            if self._is_end(self._point(steps))[0]:
+                break
+            depth, has_moved = self._depth_at(steps[1]), np.ptp(self._point(steps)) >= 1
+            is_stuck = has_moved and _NOISY < depth <= depths[-1]
+            depths.append(np.inf if is_stuck else max(depth, depths[-1]))
+        return np.array(depths)
 
     def _is_end(self, x: Array) -> NDArray[np.bool_]:
         """Whether x is the end of the support, to the rounding of that end or of the margin's scale."""
@@ -88,27 +113,51 @@ class FarTail:
             return x == self._end
         return abs(x - self._end) <= 1e-15 * max(abs(self._end), abs(self._median - self._end))
 
-    def _solved(self, wanted: Array) -> Array:
-        """The points at these depths, by Chandrupatla's method between two steps."""
+    def _fitted(self, after: int) -> Callable[[Array], Array] | None:
+        """The steps as a polynomial in the depth, before step `after`; or None if it is not smooth there."""
+        shares = (chebyshev.chebpts2(2 * _DEGREE + 1) + 1) / 2
+        steps = _STEPS[after - 1] + shares * (_STEPS[after] - _STEPS[after - 1])
+        depths = self._depth(x := self._point(steps))
+        if not (np.isfinite(depths[-1]) and (np.diff(depths) > 0).all()):
+            return None
+        curve = chebyshev.Chebyshev.fit(depths, steps, _DEGREE, full=True)[0]
+        return (
+            curve
+            if (abs(self._point(curve(depths)) - x) <= 0.1 * _AGREEMENT * abs(x)).all()
+            else None
+        )
+
+    def _searched(self, wanted: Array, after: int) -> Array:
+        """The points at these depths, before step `after`, by Chandrupatla's method."""
         from scipy.optimize.elementwise import find_root
 
-        after = np.searchsorted(self._depths, wanted)
-        x, inside = (
-            np.where(after, self._end, self._start),
-            (after > 0) & (after < len(self._depths)),
-        )
+        bracket = _STEPS[after - 1 : after + 1]
+        ends = self._point(bracket)
+        # An atom is found by rounding, and any other point needs no more than its last digits.
+        precision = 0.01 if self._margin.is_lattice else 0.01 * _AGREEMENT * abs(ends).min()
         root = find_root(
-            lambda steps, wanted: np.fmin(self._depth(self._point(steps)), 2 * _DEEPEST) - wanted,
-            (_STEPS[after[inside] - 1], _STEPS[after[inside]]),
-            args=(wanted[inside],),
-            tolerances={"xrtol": 4e-16, "fatol": 1e-13 * (not self._margin.is_discrete)},
+            lambda steps, wanted: np.fmin(self._depth(self._point(steps)), _ENDLESS) - wanted,
+            tuple(bracket),
+            args=(wanted,),
+            tolerances={"xatol": np.ptp(bracket) * np.fmin(precision / np.ptp(ends), 1)},
         )
-        found = self._point(root.x)
-        # Where the probabilities drop to 0 before the support ends, the margin has lost its tail.
-        drops = np.maximum(*root.f_bracket) + wanted[inside] >= 2 * _DEEPEST - 1e-9
-        lost = drops & (abs(root.f_x) > 1e-9) & ~self._is_end(found)
-        x[inside] = np.where(lost, np.nan, found)
-        return self._margin.nearest_atom(x)
+        x = self._margin.nearest_atom(self._point(root.x))
+        # Where the probabilities drop to 0 well before the support ends, the margin has lost its tail.
+        drops = np.maximum(*root.f_bracket) + wanted >= _ENDLESS - 1e-9
+        is_near_end = abs(x - self._end) <= _AGREEMENT * abs(x)
+        return np.where(drops & ~(is_near_end | self._is_end(x)), np.nan, x)
+
+    def _solved(self, wanted: Array) -> Array:
+        depths = self._depths_to(wanted.max())
+        places = np.searchsorted(depths, wanted)
+        x = np.where(places, self._end, self._start)
+        for after in np.unique(places[(places > 0) & (places < len(depths))]).tolist():
+            own = wanted[places == after]
+            curve = None if self._margin.is_discrete else self._curve(after)
+            x[places == after] = (
+                self._searched(own, after) if curve is None else self._point(curve(own))
+            )
+        return x
 
     def _inverted(self, wanted: Array) -> Array:
         if self._margin.is_lattice:
@@ -121,10 +170,13 @@ class FarTail:
 
     def quantiles(self, tails: Array) -> Array:
         """The quantiles that have these tails beyond them, or NaN where that is out of reach."""
-        reach = TINY if self._is_known else self._least_direct
+        is_known = self._margin.knows_tail(self._side)
+        reach = TINY if is_known or self._side < 0 or self._margin.has("isf") else LEAST_PLAIN
         x, clipped = np.empty(len(tails)), np.maximum(tails, reach)
-        if (direct := clipped >= self._least_direct).any():
-            x[direct] = self._direct(clipped[direct])
-        if not direct.all():
-            x[~direct] = self._inverted(-np.log(clipped[~direct]))
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            direct = clipped >= (self._confirmed_to(clipped.min()) if is_known else reach)
+            if direct.any():
+                x[direct] = self._direct(clipped[direct])
+            if not direct.all():
+                x[~direct] = self._inverted(-np.log(clipped[~direct]))
         return np.where((tails > reach) | self._is_end(x), x, np.nan)

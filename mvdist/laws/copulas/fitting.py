@@ -188,7 +188,8 @@ class _Elliptical:
         self._is_whole = (
             data.is_complete and compiled(prepare_cholesky)(rough).pivots[0] > DOUBTFUL_PIVOT
         )
-        self._refits &= self._is_whole
+        if self._refits and not self._is_whole:  # Spearman's rhos are only a start for the refit
+            self._refits, rough = False, np.sin(np.pi / 2 * data.taus())
         self.corr = rough if self._refits else nearest_correlation(rough)
 
     def _subsets(self) -> IndexArray:

@@ -26,7 +26,7 @@ from .conditional_moments import GivenMargin
 from .copula import FORWARD, INVERSE_TAILS, Copula, CubeLaw, Evidence, observation
 from .correlation import nearest_correlation
 from .elliptical import GaussianCopula
-from .far_quantiles import LEAST_PLAIN
+from .far_quantiles import FAR, LEAST_PLAIN
 from .margins import Margin
 from .moments import Ladder
 from .tables import table_of
@@ -261,7 +261,7 @@ class Joint(Continuous):
     @lazy
     def _given_margins(self) -> list[GivenMargin]:
         copula = cast(Conditional, self._copula)
-        lines = (copula._restricted(np.array([k])) for k in range(self._dim))
+        lines = (copula._restricted(np.array([k]))._scores for k in range(self._dim))
         return list(map(GivenMargin, lines, self._margins))
 
     @property
@@ -301,7 +301,7 @@ class Joint(Continuous):
                 found = moments.normal_covariances(series[[n]], series[n + 1 :], rho)
                 cov[i, finite[n + 1 :]] = np.where(abs(rho) <= moments.SERIES_UP_TO, found, np.nan)
         for i, j in itertools.combinations(finite.tolist(), 2):
-            if math.isnan(cov[i, j]):
+            if math.isnan(cov[i, j]) or not (ladders[i].is_whole or ladders[j].is_whole):
                 pair, scale = self._copula.marginal([i, j]), math.sqrt(variances[i] * variances[j])
                 cov[i, j] = moments.covariance(pair, ladders[i], ladders[j], scale)
             cov[j, i] = cov[i, j]
@@ -335,8 +335,12 @@ def _given_quantiles(margin: Margin, signed: Array) -> Array:
 
 
 def _clipped_quantiles(margin: Margin, signed: Array) -> Array:
-    """A corner of the cube, such as the first Sobol point, has no weight, and stops where the margin does."""
-    x = margin.quantiles_at_tails(signed)
+    """A corner of the cube, such as the first Sobol point, has no weight, and stops where the margin does.
+
+    A probability that a plain draw could have gets the same quantile as that draw.
+    """
+    is_plain = abs(folding.fold_closed(folding.unfold(signed)) - signed) <= 1e-12 * abs(signed)
+    x = margin.quantiles_at_tails(signed, np.where(is_plain, LEAST_PLAIN, FAR))
     if (beyond := np.isnan(x)).any():
         x[beyond] = margin.quantiles(np.minimum(folding.unfold(signed[beyond]), 1 - LEAST_PLAIN))
     return x

@@ -23,6 +23,7 @@ _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "logsf": "logccdf",
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _COARSE_BELOW = 1e-5  # an upper tail that was found as 1 - cdf has lost five digits by here
 _MOST_ATOMS = 1 << 14  # on each side of a discrete law's median
+_ROUGHEST = 1e-3  # of a tail's integral, which must also err by less than 1 - cdf does
 _SUMMED_ATOMS = (
     1024  # of a discrete tail; one that has not died out by then stays as the law gives it
 )
@@ -203,7 +204,11 @@ class Margin(HasLazy):
         """The lower or the upper end of the support."""
         if self.has("support"):
             return float(self._law.support()[side > 0])
-        return float(np.asarray(self.method("ppf", "")(np.array([float(side > 0)])))[0])
+        try:
+            end = float(self.quantiles(np.array([float(side > 0)]))[0])
+        except Exception:  # a user's ppf need not take 0 or 1
+            end = math.nan
+        return side * math.inf if math.isnan(end) else end
 
     def knows_tail(self, side: int) -> bool:
         """Whether `folded` can tell small probabilities on this side."""
@@ -214,14 +219,18 @@ class Margin(HasLazy):
         return {}
 
     @np.errstate(all="ignore")
-    def quantiles_at_tails(self, signed: Array) -> Array:
-        """The quantiles at signed tails, or NaN where they are out of reach; see `cube.as_result`."""
+    def quantiles_at_tails(self, signed: Array, plain_from: Any = FAR) -> Array:
+        """The quantiles at signed tails, or NaN where they are out of reach; see `cube.as_result`.
+
+        Tails from `plain_from` on go to the `ppf` as plain probabilities.
+        """
         tails, upper = abs(signed), np.signbit(signed)
         u, x = np.where(upper, 1 - tails, tails), np.empty(len(signed))
         if self._is_listed and self.atoms is not None:
-            return self.atoms.values[np.searchsorted(self.atoms.below[:-1], u)]
-        is_exact = (tails >= LEAST_PLAIN) & (~upper | (abs(1 - u - tails) <= 1e-12 * tails))
-        if (plain := (tails >= FAR) | is_exact).any():
+            values, masses, below = self.atoms
+            from_top = values[::-1][np.searchsorted(masses[:0:-1].cumsum(), tails, "right")]
+            return np.where(upper & (tails < FAR), from_top, values[np.searchsorted(below[:-1], u)])
+        if (plain := tails >= plain_from).any():
             x[plain] = self.quantiles(u[plain])
         for side, chosen in ((-1, ~plain & ~upper), (1, ~plain & upper)):
             if chosen.any():
@@ -295,7 +304,10 @@ class Margin(HasLazy):
         return np.where(masses[:, -1] <= logs - 40, logs, np.nan)[which]
 
     def _log_tail(self, x: Array, side: int) -> Array:
-        """From the law itself where it works in logs, and otherwise by integrating its density in logs."""
+        """From the law itself where it works in logs, and otherwise by integrating its density in logs.
+
+        It is NaN where that does not converge, as on a density that SciPy takes from differences.
+        """
         name = "logsf" if side > 0 else "logcdf"
         logs = self.probabilities(name, x) if self.has(name) else np.full(len(x), -np.inf)
         unknown = ~((logs > -np.inf) & (logs < math.log(5e-324)))
@@ -314,6 +326,12 @@ class Margin(HasLazy):
                 log=True,
                 rtol=math.log(1e-12),
                 minlevel=4,
+                maxlevel=6,
             )
-            logs[unknown] = np.where(unit > 0, found.integral.real + np.log(unit), -np.inf)
+            integral = found.integral.real
+            allowed = np.minimum(integral + math.log(_ROUGHEST), np.log(LEAST_PLAIN / unit))
+            is_sure = found.error.real < allowed
+            logs[unknown] = np.where(
+                unit > 0, np.where(is_sure, integral + np.log(unit), np.nan), -np.inf
+            )
         return logs

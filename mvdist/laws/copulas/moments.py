@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 _FINEST = 1 / 128  # in normal scores; steps of width h lose h^2 / 12 of a normal's variance
 _LEAST_REACH, _MOST_REACH = 7, 37
 _NEGLIGIBLE = 1e-7  # of the variance, in a unit of scores, beyond which a tail is cut off
+_MOST_AT_A_CUT = (
+    5e-4  # of the deviations' product, in the last unit; several times that lies beyond
+)
+_PLAIN_FROM = 2.0**-40  # a tail that a plain probability still has to four digits
 _WIDTHS = 0.5 ** np.arange(1, 7)
 # Of the standard deviations' product, and no more than ten times that of the covariance.
 _SETTLED = 3e-5
@@ -35,6 +39,8 @@ class Ladder(NamedTuple):
     values: Array
     masses: Array
     cuts: Array  # the same scores in the copula's own margin; they differ for a conditional law
+    # The scores beyond which a tail is about to be cut off, though it still adds to the variance.
+    whole_within: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
     def of(cls, margin: Margin) -> Self:
@@ -45,9 +51,11 @@ class Ladder(NamedTuple):
             below, above = masses.cumsum()[:-1], masses[::-1].cumsum()[-2::-1]
             scores = np.where(below < above, ndtri(below), -ndtri(above))
             return cls(scores, values, masses, scores)
-        low, high = (_outwards(margin, side) for side in (-1, 1))
+        (low, lowest), (high, highest) = (_outwards(margin, side) for side in (-1, 1))
         scores = np.arange(1 - len(low), len(high), dtype=np.float64) * _FINEST
-        return cls(scores, np.r_[low[::-1], high], masses_between(scores), scores)
+        return cls(
+            scores, np.r_[low[::-1], high], masses_between(scores), scores, (-lowest, highest)
+        )
 
     def coarse(self, width: float) -> Self:
         if len(self.scores) < 2:
@@ -57,7 +65,16 @@ class Ladder(NamedTuple):
         firsts = np.r_[0, kept + 1]
         masses = np.add.reduceat(self.masses, firsts)
         values = np.add.reduceat(self.masses * self.values, firsts) / masses
-        return type(self)(self.scores[kept], values, masses, self.cuts[kept])
+        return type(self)(self.scores[kept], values, masses, self.cuts[kept], self.whole_within)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.whole_within == (-math.inf, math.inf)
+
+    def sure_rises(self) -> Array:
+        """The rise at each step, or 0 near where a tail is cut off."""
+        low, high = self.whole_within
+        return np.diff(self.values) * ((low < self.scores) & (self.scores < high))
 
     def hermite(self) -> Array:
         """Its coefficients on the orthonormal Hermite polynomials, from the first degree on."""
@@ -73,18 +90,26 @@ class Ladder(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def _outwards(margin: Margin, side: int) -> Array:
-    """Quantiles from the median on, until what lies beyond is negligible or cannot be told."""
+def _outwards(margin: Margin, side: int) -> tuple[Array, float]:
+    """Quantiles from the median on, until what lies beyond is negligible or cannot be told.
+
+    In the second case, the score a unit before their end comes too; and otherwise infinity.
+    """
     from scipy.special import ndtr
 
     values = np.empty(0)
     for reach in range(_LEAST_REACH, _MOST_REACH):
         scores = (np.arange(round(reach / _FINEST)) + 0.5) * _FINEST
-        values = np.r_[values, margin.quantiles_at_tails(-side * ndtr(-scores[len(values) :]))]
+        values = np.r_[
+            values, margin.quantiles_at_tails(-side * ndtr(-scores[len(values) :]), _PLAIN_FROM)
+        ]
+        if not (known := np.isfinite(values)).all():
+            values = values[: known.argmin()]
+            break
         squares = ((values - values[0]) * np.exp(-0.25 * scores**2)) ** 2
         if not squares[-round(1 / _FINEST) :].sum() > _NEGLIGIBLE * squares.sum():
-            break
-    return values[np.isfinite(values).cumprod() > 0]
+            return values, math.inf
+    return values, len(values) * _FINEST - 1
 
 
 def covariance(pair: "CubeLaw", first: Ladder, second: Ladder, deviations: float) -> float:
@@ -92,7 +117,13 @@ def covariance(pair: "CubeLaw", first: Ladder, second: Ladder, deviations: float
     rough = extrapolated = math.nan
     for width in _WIDTHS:
         a, b = first.coarse(width), second.coarse(width)
-        finer = float(np.diff(a.values) @ pair._excess(a.cuts, b.cuts) @ np.diff(b.values))
+        excess = pair._excess(a.cuts, b.cuts)
+        finer = float(np.diff(a.values) @ excess @ np.diff(b.values))
+        if abs(finer - a.sure_rises() @ excess @ b.sure_rises()) > _MOST_AT_A_CUT * deviations:
+            raise ValueError(
+                "a covariance is out of reach: it needs more of its margins' heavy tails than floats, "
+                "or their own methods, can tell"
+            )
         if len(a.scores) + len(b.scores) == len(first.scores) + len(second.scores):
             return finer
         previous, extrapolated, rough = extrapolated, finer + (finer - rough) / 3, finer
