@@ -129,7 +129,7 @@ class Generator(np.random.Generator):
             return _NUMPY.multivariate_hypergeometric(self, colors, nsample, size, method)
         return MultivariateHypergeometric(array, nsample).sample(size, rng=self)
 
-    # Each tests for one scalar itself, since a further call would take as long as that draw.
+    # Each tests for a few draws from scalars itself, since a further call would take as long as those.
 
     def standard_normal(self, size: Size = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Standard normal draws."""
@@ -146,9 +146,15 @@ class Generator(np.random.Generator):
         self, shape: ArrayLike, size: Size = None, dtype: Any = np.float64, out: Any = None
     ) -> Any:
         """Gamma draws of scale 1."""
-        is_one = size is None and out is None and type(shape) in NUMBERS
-        if is_one and dtype is _FLOAT and shape < LARGE_SHAPE:
-            return _NUMPY.standard_gamma(self, shape)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if (
+            is_few
+            and dtype is _FLOAT
+            and out is None
+            and type(shape) in NUMBERS
+            and shape < LARGE_SHAPE
+        ):
+            return _NUMPY.standard_gamma(self, shape, size)
         if (x := _draw_into(self, univariate.Gammas, size, (shape, 1.0), dtype, out)) is not None:
             return x
         is_double = dtype is _FLOAT or np.dtype(dtype) == _FLOAT
@@ -158,8 +164,9 @@ class Generator(np.random.Generator):
     def standard_t(self, df: ArrayLike, size: Size = None) -> Any:
         """Student's t draws. An infinite `df` gives the normal."""
         is_plain = type(df) in NUMBERS and df < LARGEST_DF
-        if size is None and is_plain and df >= SMALL_DF:
-            return _NUMPY.standard_t(self, df)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and is_plain and df >= SMALL_DF:
+            return _NUMPY.standard_t(self, df, size)
         if (x := draw(self, univariate.Students, size, (df,))) is not None:
             return x
         if not is_plain and np.asarray(df).dtype.kind == "f":
@@ -168,8 +175,9 @@ class Generator(np.random.Generator):
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         """Binomial draws."""
-        if size is None and type(n) is int and type(p) in NUMBERS and n < LARGE_COUNT:
-            return _NUMPY.binomial(self, n, p)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and type(n) is int and type(p) in NUMBERS and n < LARGE_COUNT:
+            return _NUMPY.binomial(self, n, p, size)
         is_whole = type(n) is int or np.asarray(n).dtype.char in _SAFE_INTEGERS
         x = draw(self, univariate.Binomials, size, (n, p), np.int64) if is_whole else None
         return through_numpy(self, extremes.BINOMIAL, (n, p), size) if x is None else x
@@ -188,38 +196,42 @@ class Generator(np.random.Generator):
 
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         """Gamma draws."""
-        is_one = size is None and type(shape) in NUMBERS and type(scale) in NUMBERS
-        if is_one and shape < LARGE_SHAPE:
-            return _NUMPY.gamma(self, shape, scale)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and type(shape) in NUMBERS and type(scale) in NUMBERS and shape < LARGE_SHAPE:
+            return _NUMPY.gamma(self, shape, scale, size)
         x = draw(self, univariate.Gammas, size, (shape, scale))
         return through_numpy(self, extremes.GAMMA, (shape, scale), size) if x is None else x
 
     def chisquare(self, df: ArrayLike, size: Size = None) -> Any:
         """Chi-square draws."""
-        if size is None and type(df) in NUMBERS and df < LARGE_SHAPE:
-            return _NUMPY.chisquare(self, df)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and type(df) in NUMBERS and df < LARGE_SHAPE:
+            return _NUMPY.chisquare(self, df, size)
         x = draw(self, univariate.ChiSquares, size, (df,))
         return through_numpy(self, extremes.CHI_SQUARE, (df,), size) if x is None else x
 
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Any:
         """Beta draws."""
-        if size is None and type(a) in NUMBERS and type(b) in NUMBERS and a < LARGE_SHAPE:
-            return _NUMPY.beta(self, a, b)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and type(a) in NUMBERS and type(b) in NUMBERS and a < LARGE_SHAPE:
+            return _NUMPY.beta(self, a, b, size)
         x = draw(self, univariate.Betas, size, (a, b))
         return through_numpy(self, extremes.BETA, (a, b), size) if x is None else x
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Any:
         """Poisson draws."""
-        if size is None and type(lam) in NUMBERS and lam < LARGE_COUNT:
-            return _NUMPY.poisson(self, lam)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        if is_few and type(lam) in NUMBERS and lam < LARGE_COUNT:
+            return _NUMPY.poisson(self, lam, size)
         x = draw(self, univariate.Poissons, size, (lam,), np.int64)
         return through_numpy(self, extremes.POISSON, (lam,), size) if x is None else x
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         """The failures before the n-th success, for any real n > 0."""
-        is_one = size is None and type(n) in NUMBERS and type(p) in NUMBERS
-        if is_one and 2 * n + 100 < LARGE_COUNT * p:  # a quick bound on the counts
-            return _NUMPY.negative_binomial(self, n, p)
+        is_few = size is None or (type(size) is int and size < FEWEST)
+        are_numbers = type(n) in NUMBERS and type(p) in NUMBERS
+        if is_few and are_numbers and 2 * n + 100 < LARGE_COUNT * p:  # a quick bound on the counts
+            return _NUMPY.negative_binomial(self, n, p, size)
         x = draw(self, univariate.NegativeBinomials, size, (n, p), np.int64)
         return through_numpy(self, extremes.NEGATIVE_BINOMIAL, (n, p), size) if x is None else x
 

@@ -54,11 +54,12 @@ def _negative_binomials(rng: Any, n: Any, p: Any) -> IndexArray:
     return _poissons(rng, _gammas(rng, n, (1 - p) / p))
 
 
+@np.errstate(all="ignore")
 def _has_large_counts(n: Any, p: Any) -> Any:
     """It refuses those that might not fit in int64. NumPy's own limit misses them where n is small."""
     reach = (n + 10 * abs(n) ** 0.5 + 50) * (1 - p)  # over p, it fails once in 1e20 draws
     is_large = (reach > LARGE_COUNT * p) & (n >= LEAST_MASS)
-    if is_large is not False and np.any(is_large & (reach > _MOST_COUNT * p) & (p > 0)):
+    if np.any(is_large & (reach > _MOST_COUNT * p) & (p > 0)):
         raise ValueError(
             "n is too large or p too small for counts that fit in int64: "
             f"(n + 10 sqrt(n) + 50) (1 - p) / p must be at most {_MOST_COUNT:g}"
@@ -97,23 +98,23 @@ STUDENT = Extreme(
 )
 
 
+def _is_beyond_int64(value: Any) -> bool:
+    return type(value) is int and abs(value) >= 2**63
+
+
 def through_numpy(
     rng: Any, extreme: Extreme, parameters: tuple[Any, ...], size: Any, *options: Any
 ) -> Any:
     """NumPy's method checks the call and draws it, and then the extreme entries are drawn again."""
-    if type(parameters[0]) in NUMBERS and type(parameters[-1]) in NUMBERS:
-        if not (wrong := extreme.holds(*parameters)):
-            return extreme.method(rng, *parameters, size, *options)
-        arrays = [np.array(each if abs(each) < 2**63 else float(each)) for each in parameters]
-    else:
-        arrays = [np.array(each) for each in parameters]  # copies, since one may be `out`
-        if not all(array.dtype.kind in "fiu" for array in arrays):
-            return extreme.method(rng, *parameters, size, *options)
-        with np.errstate(all="ignore"):
-            wrong = extreme.holds(*(array.astype(float, copy=False) for array in arrays))
-    result = extreme.method(rng, *parameters, size, *options)
+    if NUMBERS.issuperset(map(type, parameters)) and not extreme.holds(*parameters):
+        return extreme.method(rng, *parameters, size, *options)
+    arrays = [np.asarray(float(each) if _is_beyond_int64(each) else each) for each in parameters]
+    are_real = all(array.dtype.kind in "fiu" for array in arrays)  # or else NumPy explains them
+    wrong = are_real and extreme.holds(*(array.astype(float, copy=False) for array in arrays))
     if not np.count_nonzero(wrong):
-        return result
+        return extreme.method(rng, *parameters, size, *options)
+    arrays = [array.copy() for array in arrays]  # since one may be `out`
+    result = extreme.method(rng, *parameters, size, *options)
     draws = np.asarray(result)
     wrong = np.broadcast_to(wrong, draws.shape)
     with np.errstate(over="ignore"):

@@ -62,7 +62,7 @@ class Cuts(NamedTuple):
             1e-13 * abs(mean), folding.LEAST_TAIL
         )  # a smaller spread is the values' rounding
         within = math.hypot(*np.sqrt(masses) * rises)
-        return mean, max(spread, masses @ rises, floor), max(deviation, within, floor)
+        return mean, max(spread, float(masses @ rises), floor), max(deviation, within, floor)
 
     def inner_scores(self, parts: IndexArray) -> Array:
         """The scores that cut each cell into so many equal parts."""

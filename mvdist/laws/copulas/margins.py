@@ -21,7 +21,7 @@ from .folding import BOTTOM, LEAST_TAIL
 # SciPy's newer distribution objects have these names for the same methods.
 _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "logsf": "logccdf", "var": "variance"}
 _QUARTILES = np.array([0.25, 0.5, 0.75])
-_COARSE_BELOW = 1e-5  # an upper tail that was found as 1 - cdf has lost five digits by here
+_COARSE_BELOW = 1e-5  # a tail that was found as a difference has lost five digits by here
 _MOST_ATOMS = 1 << 14  # on each side of a discrete law's median
 _ROUGHEST = 1e-3  # of a tail's integral, which must also err by less than 1 - cdf does
 _SUMMED_ATOMS = (
@@ -279,7 +279,7 @@ class Margin(HasLazy):
         upper, tail = below > 0.5, np.minimum(below, 1 - below)
         if self.has("sf"):  # the cdf rounds to 1 long before the upper tail ends
             tail[upper] = self.probabilities("sf", x[upper])
-        coarse = (tail < _COARSE_BELOW) & ((tail * 2.0**53 % 1 == 0) | (tail < 0))
+        coarse = (tail < _COARSE_BELOW) & ((tail * 2.0**56 % 1 == 0) | (tail < 0))
         lost = ((tail < LEAST_TAIL) | coarse) & np.isfinite(x)
         if self.is_discrete or not self.has("logpdf"):
             lost &= self.is_lattice
