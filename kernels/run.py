@@ -145,7 +145,7 @@ def _plan_mapped(mapped: Mapped, dim: int) -> Plan:
 
 @inline
 def scratch_rows(block: Block, dim: int) -> tuple[Any, Block]:
-    """A table for draws that are a step on the way, and the block that numbers its rows from 0."""
+    """Make a table for draws that are a step on the way, and the block that numbers its rows from 0."""
     arena, _, _, used, width, batch, member, members, spare = block
     rows = reshape(new_scratch(arena, width * dim), (width, dim))
     return rows, Block(arena, 0, 1, used, width, batch, member, members, spare)

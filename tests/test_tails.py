@@ -124,6 +124,9 @@ def test_what_is_out_of_reach_is_refused():
                 call()
     with pytest.raises(ValueError, match="out of reach"):
         given.cdf([10.8])
+    with pytest.raises(ValueError, match=r"the value 8\.0 needs a tail"):
+        gaussian(0.9, Normal("ppf", "cdf"), stats.norm()).conditional([0], [8.0])
+    assert gaussian(0.9, stats.norm(), stats.laplace()).conditional([0], [12]).cdf([900]) == 1
     bounded = gaussian(0.9, stats.norm(), stats.bernoulli(0.1)).conditional([0], [50])
     assert_array_equal([bounded.sample(), bounded.mean, bounded.var], [[1], [1], [0]])
 

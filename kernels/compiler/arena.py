@@ -86,7 +86,7 @@ def _new_chunk(size: int) -> int:
 
 @subroutine
 def allocate(arena: Arena, words: int) -> int:
-    """The address of this many 8-byte values, at the start of a cache line.
+    """Return the address of this many 8-byte values, at the start of a cache line.
 
     Only the compiler's wrappers take a bare address. Kernels get tiles and arrays, which know their size.
     """

@@ -144,7 +144,7 @@ def _tile(e: Emitter, data: Any, rows: Any, strips: Any) -> Any:
 
 @intrinsic
 def tile_at(e: Emitter, address: int, rows: int, strips: int) -> Tile:
-    """A tile on raw memory, whose size nothing checks. Kernels use `arena.new_tile`."""
+    """Make a tile on raw memory, whose size nothing checks. Kernels use `arena.new_tile`."""
     return _tile(e, e.builder.inttoptr(address, DOUBLE.as_pointer()), rows, strips)
 
 

@@ -173,7 +173,7 @@ _IN_PARALLEL = (
 
 
 def in_parallel_region(entry: Any) -> bool:
-    """Whether compiled code called into Python, at the frame `entry`, from a `prange` loop."""
+    """Tell whether compiled code called into Python, at the frame `entry`, from a `prange` loop."""
     if entry.f_back is None:  # Numba's own threads have no Python below that
         return True
     try:

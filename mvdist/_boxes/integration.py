@@ -38,7 +38,7 @@ class Tolerance(NamedTuple):
 
     @property
     def least_outside(self) -> float:
-        """The chance outside a box, below which `rtol` of that is the tightest of the tolerances."""
+        """Return the chance outside a box, below which `rtol` of that is the tightest of the tolerances."""
         return min(self.atol / self.rtol, 0.5) if self.of_complement else 0.0
 
     @classmethod
@@ -157,7 +157,7 @@ def integrate(integrand: Integrand, tolerance: Tolerance) -> Array:
 
 
 def _held_size(means: Array, rest: Array, is_complement: bool, tolerance: Tolerance) -> Array:
-    """What `rtol` is a share of. A box's own integrand leaves a small complement to a second pass."""
+    """Return what `rtol` is a share of. A box's own integrand leaves a small complement to a second pass."""
     if not is_complement:
         return means
     return np.minimum(means, rest) if tolerance.of_complement else rest

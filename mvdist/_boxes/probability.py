@@ -91,7 +91,7 @@ def _refine_likely(boxes: Boxes, counts: IndexArray, tolerance: Tolerance, logs:
 
 @np.errstate(under="ignore")
 def _by_small_complements(boxes: Boxes, tolerance: Tolerance) -> Array:
-    """For likely boxes that bound up to three components; or NaN, where quadrature will not do."""
+    """Return the logs for likely boxes that bound up to three components; NaN if quadrature fails."""
     terms, counted = _complements(boxes, _outside(boxes))
     if not counted.size:
         return np.zeros(len(counted))

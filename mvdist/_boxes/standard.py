@@ -46,7 +46,7 @@ def sides_for(limits: Limits, shape: Shape, *, closed: bool) -> tuple[Array, Ind
 
 
 def bounded_components(lower: Array, upper: Array) -> IndexArray:
-    """The components that any of the boxes bounds; or the first, if there are none."""
+    """Return the components that any of the boxes bounds; or the first, if there are none."""
     bounded = (lower != -np.inf).reshape(-1, lower.shape[-1]).any(axis=0)
     bounded |= (upper != np.inf).reshape(-1, upper.shape[-1]).any(axis=0)
     return np.flatnonzero(bounded) if bounded.any() else np.zeros(1, np.int64)

@@ -33,7 +33,7 @@ def _as_factors(corr: Array, loadings: Array) -> Array:
 
 
 def _weights(u: Array, limits: Array, outside: Array, loadings: Array, df: float) -> Array:
-    """The chance that any side is passed, over the expected number, given each point's factors."""
+    """Return the chance that any side is passed, over the expected number, given each point's factors."""
     from scipy.special import gammaincinv, ndtr, ndtri, stdtrit
 
     noise = np.sqrt((1 - np.vecdot(loadings, loadings)).clip(_LEAST_NOISE))
@@ -58,7 +58,7 @@ def _weights(u: Array, limits: Array, outside: Array, loadings: Array, df: float
 
 @np.errstate(all="ignore")
 def probability(box: Boxes, outside: Array, loadings: Array, tolerance: Tolerance) -> float:
-    """For one box, with each component's chance below its side and above it. Loadings may be empty."""
+    """Estimate the chance outside one box, from that below and above each side. Loadings may be empty."""
     from scipy.stats import qmc
 
     limits, loadings = (

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ _compiled: Any = compiled
 
 
 def _plain_shape(parameters: tuple[Any, ...], size: Any) -> Shape | None:
-    """The shape of the draws, if the kernel can read the parameters as they are."""
+    """Return the shape of the draws, if the kernel can read the parameters as they are."""
     shapes = {
         each.shape
         if type(each) is np.ndarray and each.dtype is FLOAT64 and each.flags.carray
@@ -40,7 +40,7 @@ def _plain_shape(parameters: tuple[Any, ...], size: Any) -> Shape | None:
 
 
 def _broadcast(parameters: tuple[Any, ...], size: Any) -> tuple[Shape, tuple[Any, ...]]:
-    """The shape of the draws, and each parameter as one float or as a view of that shape."""
+    """Return the shape of the draws, and each parameter as one float or as a view of that shape."""
     arrays = [np.asarray(parameter) for parameter in parameters]
     if not all(np.can_cast(array.dtype, FLOAT64) for array in arrays):
         raise TypeError("NumPy takes or explains these parameters")
@@ -67,8 +67,13 @@ def _piece_of(views: tuple[Any, ...], index: Any) -> tuple[Any, ...]:
     )
 
 
-def _fill_in_pieces(kernel: Any, rng: Any, rows: NDArray[Any], pieces: Any, take: Any) -> None:
-    """All pieces are checked first, since a refusal must leave `rng` and `rows` as they are."""
+def _fill_in_pieces(
+    kernel: Any, rng: Any, rows: NDArray[Any], pieces: list[Any], take: Callable[[Any], Any]
+) -> None:
+    """Fill `rows` on threads, from the parameters that `take` gives for each piece's index.
+
+    All pieces are checked first, since a refusal must leave `rng` and `rows` as they are.
+    """
     extra_word = False
     for index in pieces:
         extra_word = kernel(_ANY_SEED, 0, _NO_VALUES, take(index), extra_word, _ALONE)
@@ -119,9 +124,8 @@ def draw(
         rows = pages.empty(size, dtype) if out is None else driver.checked_output(out, size, dtype)
     except (TypeError, ValueError):
         return None
-    if (
-        out is not None and not are_numbers
-    ):  # its draws would overwrite parameters that are still to be read
+    if out is not None and not are_numbers:
+        # Its draws would overwrite parameters that are still to be read.
         parameters = tuple(p.copy() if np.may_share_memory(p, out) else p for p in parameters)
     try:
         if are_plain or rows.size <= _LEAST_PIECE:

@@ -56,7 +56,7 @@ def _negative_binomials(rng: Any, n: Any, p: Any) -> IndexArray:
 
 @np.errstate(all="ignore")
 def _has_large_counts(n: Any, p: Any) -> Any:
-    """It refuses those that might not fit in int64. NumPy's own limit misses them where n is small."""
+    """Find large negative binomials, and refuse any that might not fit in int64, as NumPy may not."""
     reach = (n + 10 * abs(n) ** 0.5 + 50) * (1 - p)  # over p, it fails once in 1e20 draws
     is_large = (reach > LARGE_COUNT * p) & (n >= LEAST_MASS)
     if np.any(is_large & (reach > _MOST_COUNT * p) & (p > 0)):
@@ -72,7 +72,7 @@ def _is_large(shape: Any, least: float = LARGE_SHAPE) -> Any:
 
 
 class Extreme(NamedTuple):
-    """Where one of NumPy's methods is wrong, and what draws there from vectors of parameters."""
+    """NumPy's `method` is wrong where `holds` is true, and `draw` takes those parameters as vectors."""
 
     method: Callable[..., Any]
     holds: Callable[..., Any]

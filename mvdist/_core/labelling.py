@@ -58,7 +58,7 @@ def of(value: Any, axis: int = -1) -> Labels:
 
 
 def named_items(collection: Any) -> tuple[Labels, list[Any]]:
-    """The names and values of a mapping or a table's columns, or else the items of a sequence."""
+    """Return the names and values of a mapping or a table's columns, or else the items of a sequence."""
     if hasattr(collection, "items"):
         return tuple(collection.keys()), [item for _, item in collection.items()]
     if fields := getattr(collection, "_fields", None):

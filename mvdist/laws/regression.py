@@ -62,7 +62,7 @@ class Regression:
 
     @np.errstate(all="ignore")
     def _terms(self) -> tuple[Array, Array, Array, Array]:
-        """The bounded components' mean gap and covariance, all gains, and the residuals' weight."""
+        """Return the bounded components' mean gap and covariance, all gains, and the residuals' weight."""
         whole, factor, count = self._whole, self._part._factor, len(self._bounded)
         mean, cov = self._truncated._moments
         gap, cov = (
@@ -77,7 +77,7 @@ class Regression:
         return gap, cov, gain, weight
 
     def moments(self) -> tuple[Array, Array]:
-        """The means and the variances, where those exist."""
+        """Return the means and the variances, where those exist."""
         gap, cov, gain, weight = self._terms()
         variances = np.vecdot(gain @ cov, gain)
         variances[..., self._free] += weight[..., None] * self._residual.variances

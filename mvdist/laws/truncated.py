@@ -25,9 +25,8 @@ from .regression import Regression
 if TYPE_CHECKING:
     from .location_scale import Elliptical
 
-_MASS = Tolerance(
-    1e-4, RTOL, False
-)  # its log is what counts, and so a finer `atol` would be wasted
+# The mass's log is what counts, and so a finer `atol`, or its complement's digits, would be wasted.
+_MASS = Tolerance(1e-4, RTOL, of_complement=False)
 
 
 class Truncated(Continuous):
@@ -171,7 +170,7 @@ class Truncated(Continuous):
 
     @lazy
     def _moments(self) -> tuple[Array, Array]:
-        """The mean, and the covariance or, for independent or very many components, the variances."""
+        """Return the mean, and the covariance or, for independent or very many components, the variances."""
         loc, scales = self._limits.loc.reshape(-1, self._dim), self._limits.scales
         shape = (*self._batch_shape, self._dim)
         if self._regression:

@@ -46,7 +46,7 @@ class ArchimedeanChain(NamedTuple):
 
 
 class ArchimedeanOrthant(NamedTuple):
-    """It maps a folded point to the factors of the chance that components are at most their values.
+    """This maps a folded point to the factors of the chance that components are at most their values.
 
     That chance is given the first `known` components, which have no result. Each other's result is
     minus the log of its own chance, given also that the earlier ones are at most theirs.
@@ -94,7 +94,7 @@ def _frank_level(log_share: Floats, log_rest: Floats, level: Floats) -> Floats:
 
 @subroutine
 def _component(family: int, theta: float, level: Floats, y: Floats) -> Floats:
-    """The folded component at a position."""
+    """Return the folded component at a position."""
     if family == FRANK:
         below = _frank_level(-softplus(-y), -softplus(y), floats(theta)) / theta
         above = softplus(theta + _log_rest(floats(theta)) - softplus(y)) / theta
@@ -119,7 +119,7 @@ def _next_level(family: int, theta: float, level: Floats, y: Floats) -> Floats:
 
 
 class _Derivative(NamedTuple):
-    """The generator's m-th derivative at a level, with the logs and slope of its polynomial there."""
+    """This is the generator's m-th derivative at a level, with the logs and slope of its polynomial."""
 
     family: int
     theta: float
@@ -145,7 +145,7 @@ def _derivative(family: int, theta: float, m: int, logs: Tile, level: Floats) ->
 
 @subroutine
 def _polynomial_change(at: _Derivative, logs: Tile, step: Floats) -> tuple[Floats, Floats]:
-    """How far the polynomial's log moves with a step in the log of its argument, and its slope there."""
+    """Return how far the polynomial's log moves with a step in its argument's, and its slope there."""
     value, degree = log_polynomial(logs, at.log_argument + step)
     is_short = abs(step) * logs.size < _SHORT_STEP
     return where(is_short, 0.5 * step * (degree + at.degree), value - at.log_value), degree
@@ -153,7 +153,7 @@ def _polynomial_change(at: _Derivative, logs: Tile, step: Floats) -> tuple[Float
 
 @subroutine
 def _surprise(at: _Derivative, logs: Tile, y: Floats) -> tuple[Floats, Floats]:
-    """Minus the log of the derivative's ratio, after and before a component; and minus its slope in y."""
+    """Return minus the log of the derivative's ratio across a component, and minus its slope in y."""
     theta, m, level, growth = at.theta, at.m, at.level, softplus(-y)
     slope = -expm1(-growth)
     if at.family == CLAYTON:
@@ -201,7 +201,7 @@ def _solve(at: _Derivative, logs: Tile, wanted: Floats) -> Floats:
 
 @subroutine
 def _negative_clayton_base(theta: float, first: Floats, second: Floats) -> Floats:
-    """``-log((u^a + v^a - 1) / u^a)`` for a = -theta and folded u and v. It is infinite off the support."""
+    """Return ``-log((u^a + v^a - 1) / u^a)`` for a = -theta, which is infinite off the support."""
     x, y = theta * minus_log(first), theta * minus_log(second)
     scale = exp(-x)
     excess = maximum(expm1(y) * scale, -1.0)
@@ -240,7 +240,7 @@ def _follow(job: ArchimedeanChain, u: Tile, s: int) -> None:
 
 @inline
 def _moved_between(folded: Floats, low: Floats, high: Floats) -> Floats:
-    """The point that lies this share of the way, from whichever end of the cube is nearer."""
+    """Return the point that lies this share of the way, from whichever end of the cube is nearer."""
     below = fma(unfold(folded), unfold(high) - unfold(low), unfold(low))
     above = fma(unfold(-folded), unfold(-low) - unfold(-high), unfold(-high))
     return where(below < above, maximum(below, TINY), -maximum(above, TINY))

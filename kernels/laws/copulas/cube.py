@@ -62,14 +62,14 @@ def unfold(folded: Floats) -> Floats:
 
 @inline
 def fold_minus_log(x: Floats) -> Floats:
-    """The folded point u whose -log(u) is x >= 0."""
+    """Return the folded point u whose -log(u) is x >= 0."""
     value, excess = exp_pair(-x)
     return where(x > HUGE_LOG, x, where(x > LN2, value, minimum(excess, -TINY)))
 
 
 @inline
 def as_result(folded: Floats, signed: bool) -> Floats:
-    """A point strictly inside the cube: plain, or as a *signed tail*, which is folded but never a log.
+    """Put a point strictly inside the cube: plain, or as a *signed tail*, which is folded but no log.
 
     A signed tail stops at `TINY`, and so one of that size stands for any smaller one too.
     """
@@ -85,7 +85,7 @@ def log_tail(folded: Floats) -> Floats:
 
 @inline
 def log_minus_log(folded: Floats) -> Floats:
-    """log(-log(u)). Where 1 - u is too small for a float, -log(u) equals it."""
+    """Return log(-log(u)). Where 1 - u is too small for a float, -log(u) equals it."""
     return where(folded < -1.0, folded, log(minus_log(folded)))
 
 

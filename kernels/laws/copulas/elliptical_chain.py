@@ -70,7 +70,7 @@ def _from_tail(x: Floats, tail: Floats, signed: bool) -> Floats:
 
 @subroutine
 def _t_tail(table: Vector, y: Floats, log_unit: Floats) -> Floats:
-    """The smaller tail where t^2 / df is ``y^2 exp(log_unit)``."""
+    """Return the smaller tail where t^2 / df is ``y^2 exp(log_unit)``."""
     size = minimum(abs(y), 1e40)
     beyond = maximum(log_unit - HUGE_LOG, 0.0) + 2.0 * log(maximum(abs(y) * 1e-40, 1.0))
     q = size * size * exp_moderate(minimum(log_unit, HUGE_LOG))

@@ -57,7 +57,7 @@ def _count_up_to(tree: Indices, rank: int) -> int:
 def _concordance(
     ranks: Table, orders: Table, a: int, b: int, tree: OutIndices, equal: OutIndices
 ) -> tuple[float, float]:
-    """The mean concordance of the pairs of rows that neither column ties, and the share of those pairs.
+    """Return the mean concordance of the pairs of rows that neither column ties, and their share.
 
     In the order of column a, a Fenwick tree counts the lower ranks in column b.
     """
@@ -86,7 +86,7 @@ def _concordance(
 
 @kernel
 def concordances(arena: Arena, ranks: Table, orders: Table) -> tuple[Matrix, Matrix]:
-    """Goodman and Kruskal's gammas, which are Kendall's taus if there are no ties, and the untied shares.
+    """Return Goodman and Kruskal's gammas, which without ties are Kendall's taus, and untied shares.
 
     Each is over the rows that have both columns. A gamma is NaN if either is constant there.
     """

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..._core import checks, labelling, memory
 from ..._core.checks import Array, IndexArray
+from ..._core.labelling import Labels
+from ..._core.lazy import lazy
 from ...kernels.compiler.build import compiled
 from ...kernels.inputs import LARGEST, is_within
 from ..base import Factored, Structure
@@ -165,8 +167,12 @@ class Kronecker(Structure):
         self._second = second = B if isinstance(B, Structure) else _Array("B", B)
         dim = first.shape[-1] * second.shape[-1]
         self._is_diagonal = first._is_diagonal and second._is_diagonal
-        self.labels = labelling.pairs(first.labels, second.labels)
         self.shape = (*checks.batch_shape(A=first.shape[:-2], B=second.shape[:-2]), dim, dim)
+
+    @lazy
+    def labels(self) -> Labels:
+        """A component's label is a pair, if both parts have labels."""
+        return labelling.pairs(self._first.labels, self._second.labels)
 
     def _dense(self) -> Array:
         return kron(self._first._dense(), self._second._dense())

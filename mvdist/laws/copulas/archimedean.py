@@ -134,7 +134,7 @@ class _ArchimedeanCopula(Copula):
         return driver.Evaluator(chain, (), free.shape)(values, encoding)
 
     def _surprises(self, known: Array, corner: Array) -> Array:
-        """For rows of folded values; see `ArchimedeanOrthant`."""
+        """Apply `ArchimedeanOrthant` to rows of folded values."""
         job = ArchimedeanOrthant(
             self._kernel_family, self._theta, self._polynomials, known.shape[1]
         )

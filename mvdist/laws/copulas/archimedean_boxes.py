@@ -24,7 +24,7 @@ LogDensity = Callable[[Array], Array]
 
 
 def _by_corners(surprises: Surprises, known: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """The logs of the chances, and each chance's share of its largest term."""
+    """Return the logs of the chances, and each chance's share of its largest term."""
     order = np.argsort(-np.where(low == BOTTOM, 2, folding.width(low, high)), kind="stable")
     low, high = (np.take_along_axis(limits, order, 1) for limits in (low, high))
     bounded = max(1, (low != BOTTOM).sum(axis=1).max(initial=0))  # which now come last
@@ -45,7 +45,7 @@ def _by_corners(surprises: Surprises, known: Array, low: Array, high: Array) -> 
 def log_chance(
     surprises: Surprises, log_density: LogDensity, known: Array, low: Array, high: Array
 ) -> Array:
-    """For rows of folded values."""
+    """Return the log-probability of each row's box, given its known components. All are folded."""
     from scipy.special import logsumexp
 
     logs, shares = _by_corners(surprises, known, low, high)

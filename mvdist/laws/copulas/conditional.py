@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._boxes.integration import DEFAULT, Tolerance
+from ..._boxes.integration import ATOL, DEFAULT, RTOL, Tolerance
 from ..._core import driver, labelling
 from ..._core.checks import Array, IndexArray
 from ..._core.lazy import lazy
@@ -17,9 +17,8 @@ from .copula import Copula, CubeLaw, Evidence
 from .folding import BOTTOM, TOP
 
 _FARTHEST_SCORE = 38.5  # where a normal tail underflows
-_OWN_SIZE = DEFAULT._replace(
-    of_complement=False
-)  # for chances that are asked for by their small side
+# The tolerance of chances that are asked for by their small side, and so need no complement.
+_OWN_SIZE = Tolerance(ATOL, RTOL, of_complement=False)
 
 
 class Conditional(CubeLaw):
@@ -59,12 +58,12 @@ class Conditional(CubeLaw):
 
     @lazy
     def _log_evidence(self) -> float:
-        """The log-probability of the ranges that it is given."""
+        """Return the log-probability of the ranges that it is given."""
         has_ranges = len(self._evidence.ranged)
         return float(self._copula._log_chance(self._evidence, _OWN_SIZE)) if has_ranges else 0.0
 
     def _log_between(self, low: Array, high: Array, tolerance: Tolerance = _OWN_SIZE) -> Array:
-        """The log-probability of boxes whose limits are folded."""
+        """Return the log-probability of boxes whose limits are folded."""
         evidence, shape = self._evidence, (*high.shape[:-1], len(self._evidence.ranged))
         box = evidence._replace(
             ranged=np.r_[evidence.ranged, self._free],
@@ -83,7 +82,7 @@ class Conditional(CubeLaw):
         return self._cdf_folded(folding.fold_closed(u), tolerance)
 
     def _scores(self, cuts: Array) -> Array:
-        """For one component, the distribution function at `cuts`. Both are given as normal scores."""
+        """Return one component's distribution function at `cuts`. Both are given as normal scores."""
         from scipy.special import ndtri_exp
 
         logs = self._log_between(*_sides(cuts[:, None], False))
@@ -102,16 +101,14 @@ class Conditional(CubeLaw):
         """Each point takes the quadrant that lies away from the medians, whose chance stays accurate."""
         from scipy.special import ndtr
 
-        scores = (
-            self._restricted(np.array([k]))._scores(own) for k, own in enumerate((first, second))
-        )
-        cuts, given = (
-            np.stack(np.meshgrid(*each, indexing="ij"), -1) for each in ((first, second), scores)
-        )
-        excess = np.exp(self._log_between(*_sides(cuts, given > 0))) - ndtr(-abs(given)).prod(
-            axis=-1
-        )
-        return excess * np.where(given > 0, -1, 1).prod(axis=-1)
+        def grid(rows: Array, columns: Array) -> Array:
+            return np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1)
+
+        lines = [self._restricted(np.array([k])) for k in range(2)]
+        given = grid(lines[0]._scores(first), lines[1]._scores(second))
+        chances = np.exp(self._log_between(*_sides(grid(first, second), given > 0)))
+        signs = np.where(given > 0, -1, 1).prod(axis=-1)
+        return signs * (chances - ndtr(-abs(given)).prod(axis=-1))
 
     def _margin_density(self, k: int, values: Array) -> Array:
         return self.marginal([k]).pdf(values[:, None])
@@ -138,7 +135,7 @@ class Conditional(CubeLaw):
 
 
 def _sides(cuts: Array, above: Any) -> tuple[Array, Array]:
-    """The folded limits of all that lies below these normal scores, or `above` them."""
+    """Return the folded limits of all that lies below these normal scores, or `above` them."""
     folded = folding.from_scores(cuts)
     return np.where(above, folded, BOTTOM), np.where(above, TOP, folded)
 

@@ -42,12 +42,12 @@ class Cuts(NamedTuple):
         return Cuts(self.scores[kept], np.maximum.accumulate(self.given[kept]), self.values[kept])
 
     def cells(self) -> tuple[Array, Array]:
-        """The masses and values between the cuts, and beyond the outermost."""
+        """Return the masses and values between the cuts, and beyond the outermost."""
         middles = self.values[1:] / 2 + self.values[:-1] / 2
         return masses_between(self.given), np.r_[self.values[:1], middles, self.values[-1:]]
 
     def moments(self) -> Array:
-        """The mean, the mean absolute deviation and the standard deviation, which cannot underflow."""
+        """Return the mean, the mean absolute deviation and the standard deviation, which cannot underflow."""
         masses, values = self.cells()
         origin = values[masses.argmax()]  # so that a constant has no variance from rounding
         mean = origin + masses @ (values - origin)
@@ -55,24 +55,23 @@ class Cuts(NamedTuple):
         return np.array([mean, masses @ gaps, math.hypot(*np.sqrt(masses) * gaps)])
 
     def units(self) -> tuple[float, float, float]:
-        """The mean, and the two deviations as units of error. They include the spread within cells."""
+        """Return the mean, and the two deviations as units of error. They include the spread within cells."""
         (mean, spread, deviation), masses = self.moments(), self.cells()[0][1:-1]
         rises = abs(np.diff(self.values)) / 4
-        floor = max(
-            1e-13 * abs(mean), folding.LEAST_TAIL
-        )  # a smaller spread is the values' rounding
+        # A smaller spread is the values' rounding.
+        floor = max(1e-13 * abs(mean), folding.LEAST_TAIL)
         within = math.hypot(*np.sqrt(masses) * rises)
         return mean, max(spread, float(masses @ rises), floor), max(deviation, within, floor)
 
     def inner_scores(self, parts: IndexArray) -> Array:
-        """The scores that cut each cell into so many equal parts."""
+        """Return the scores that cut each cell into so many equal parts."""
         places = np.repeat(np.arange(len(parts)), parts - 1)
         numbers = np.arange(len(places)) - np.searchsorted(places, places) + 1
         return self.scores[places] + np.diff(self.scores)[places] * numbers / parts[places]
 
 
 def _values_at(scores: Array, margin: Margin) -> Array:
-    """A discrete margin's come from its atoms where it can, since its `ppf` may be a slow search."""
+    """Return the quantiles at normal scores, from a margin's atoms if it has any, which is quicker."""
     folded = folding.from_scores(scores)
     signed, u = np.copysign(np.exp(folding.log_tail(folded)), folded), folding.unfold(folded)
     values, listed = np.empty(len(scores)), np.zeros(len(scores), bool)
@@ -86,7 +85,7 @@ def _values_at(scores: Array, margin: Margin) -> Array:
 
 
 def _parts(cuts: Cuts) -> IndexArray:
-    """The parts that each cell needs. Its error falls with the square of its width."""
+    """Return the parts that each cell needs. Its error falls with the square of its width."""
     masses, values = (each[1:-1] for each in cuts.cells())
     mean, spread, deviation = cuts.units()
     roots, rises = np.sqrt(masses), abs(np.diff(cuts.values))
@@ -96,7 +95,7 @@ def _parts(cuts: Cuts) -> IndexArray:
 
 
 def _beyond(cuts: Cuts, side: int) -> Array:
-    """The shares of the mass, the mean deviation and the variance that lie past the cuts on one side.
+    """Return the shares of the mass, the mean deviation and the variance that lie past the cuts on one side.
 
     The tail is taken to go on as the power law of its last unit of scores.
     """
@@ -115,7 +114,7 @@ def _beyond(cuts: Cuts, side: int) -> Array:
 
 
 class GivenMargin:
-    """A margin under the conditional law of its component of the copula."""
+    """This integrates a margin under the conditional law of its component of the copula."""
 
     @np.errstate(all="ignore")
     def __init__(self, line: Line, margin: Margin) -> None:
@@ -153,7 +152,7 @@ class GivenMargin:
         self._left_out = _beyond(self._cuts, -1) + _beyond(self._cuts, 1)
 
     def moment(self, order: int) -> float:
-        """The mean or the variance. It is NaN if it diverges, as only a margin without variance can."""
+        """Return the mean or the variance. It is NaN if it diverges, for a margin without variance."""
         is_in_reach = self._left_out[0] < _NEGLIGIBLE
         if is_in_reach and self._left_out[order] <= _TOLERABLE:
             return self._moments[order - 1]
@@ -162,7 +161,7 @@ class GivenMargin:
         raise self._margin.out_of_reach(f"its conditional {'mean' if order == 1 else 'variance'}")
 
     def ladder(self) -> Ladder:
-        """The margin as a step function of its conditional score, without steps that do not rise."""
+        """Return the margin as a step function of its conditional score, without steps that do not rise."""
         (scores, given, _), (masses, values) = self._cuts, self._cuts.cells()
         kept = np.flatnonzero((abs(given) < _REACHES[-1]) & (np.diff(values) != 0))
         kept = kept[np.diff(given[kept], append=np.inf) > 0]

@@ -20,7 +20,7 @@ FORWARD, INVERSE, INVERSE_TAILS = range(3)
 
 
 class Evidence(NamedTuple):
-    """Components that have values, and others in ranges, as a margin's atoms give. All are folded."""
+    """Evidence fixes some components, and puts others in ranges, as atoms do. All are folded."""
 
     points: IndexArray
     values: Array
@@ -118,7 +118,7 @@ class Copula(CubeLaw):
 
     @abc.abstractmethod
     def _samplers_given(self, evidence: Evidence, free: IndexArray) -> list[Record]:
-        """Records for the same conditional draws: as plain points, and as signed tails."""
+        """Build records for the same conditional draws: as plain points, and as signed tails."""
 
     @abc.abstractmethod
     def _chained_given(
@@ -127,10 +127,10 @@ class Copula(CubeLaw):
 
     @abc.abstractmethod
     def _log_chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
-        """The log-probability of its ranges, given its points. Values and limits may have leading axes."""
+        """Return the log-probability of the ranges, given the points. Both may have leading axes."""
 
     def _log_density_of(self, components: IndexArray, folded: Array) -> Array:
-        """The log-density of these components alone."""
+        """Return the log-density of these components alone."""
         if len(components) > 1:
             return self._restricted(components)._log_density_folded(np.ascontiguousarray(folded))
         return np.where(np.isnan(folded).any(axis=-1), np.nan, 0)

@@ -132,7 +132,7 @@ class _EllipticalCopula(Copula):
         return driver.Evaluator(record, (), (self._dim,))(values, encoding)
 
     def _quantiles(self, folded: Array) -> Array:
-        """They are infinite on the cube's edges."""
+        """Return the t's quantiles, which are infinite on the cube's edges."""
         is_inside = np.isfinite(folded)
         logs = _student.signed_logs(self._table, np.where(is_inside, folded, 0.5))
         return np.where(is_inside, _student.quantiles(logs, self._df), -folded)

@@ -33,7 +33,7 @@ _MOST_ATOMS = 1 << 16  # that are listed, in place of a search for each probabil
 
 
 class Tails(Protocol):
-    """What a far tail needs of its margin; see `margins.Margin`."""
+    """A far tail needs these of its margin; see `margins.Margin`."""
 
     @property
     def is_discrete(self) -> bool: ...
@@ -49,7 +49,7 @@ class Tails(Protocol):
 
 
 class FarTail:
-    """One tail of a margin, beyond `FAR`. Its `side` is -1 for the lower and 1 for the upper."""
+    """This finds the quantiles of one tail beyond `FAR`: on `side` -1 the lower, and on 1 the upper."""
 
     def __init__(self, margin: Tails, side: int) -> None:
         self._margin, self._side, self._end = margin, side, margin.end(side)
@@ -72,7 +72,7 @@ class FarTail:
         return np.where(folded < 0, -folding.log_tail(folded), np.where(folded > 0, 0, np.inf))
 
     def _probe(self, tail: float) -> bool:
-        """Whether the margin's own quantile function is right at this tail."""
+        """Tell whether the margin's own quantile function is right at this tail."""
         try:
             x = self._direct(np.array([tail]))
         except (ArithmeticError, RuntimeError, ValueError):  # as SciPy's searches give up
@@ -87,7 +87,7 @@ class FarTail:
         return bool(np.isfinite(x[0]) and (is_near or inner <= -math.log(tail) <= outer))
 
     def _confirmed_to(self, needed: float) -> float:
-        """The least tail down to which the quantile function is right, as far as that is needed."""
+        """Return the least tail down to which the quantile function is right, as far as that is needed."""
         least = FAR
         for tail in () if self._margin.is_discrete else _PROBES.tolist():
             if least <= needed or not self._confirms(tail):
@@ -96,7 +96,7 @@ class FarTail:
         return least
 
     def _depths_to(self, needed: float) -> Array:
-        """The depths at the first `_STEPS`. They stop at the end, or with infinity if they cannot be told."""
+        """Return the depths at the first `_STEPS`. One that cannot be told is infinite, and the last."""
         depths = [self._depth_at(0.0)]
         while depths[-1] < needed and len(depths) < len(_STEPS):
             steps = _STEPS[len(depths) - 1 : len(depths) + 1]
@@ -108,13 +108,13 @@ class FarTail:
         return np.array(depths)
 
     def _is_end(self, x: Array) -> NDArray[np.bool_]:
-        """Whether x is the end of the support, to the rounding of that end or of the margin's scale."""
+        """Tell whether x is the end of the support, to the rounding of that end or of the margin's scale."""
         if math.isinf(self._end):
             return x == self._end
         return abs(x - self._end) <= 1e-15 * max(abs(self._end), abs(self._median - self._end))
 
     def _fitted(self, after: int) -> Callable[[Array], Array] | None:
-        """The steps as a polynomial in the depth, before step `after`; or None if it is not smooth there."""
+        """Fit the steps before `after` as a polynomial in the depth, or return None if none fits."""
         shares = (chebyshev.chebpts2(2 * _DEGREE + 1) + 1) / 2
         steps = _STEPS[after - 1] + shares * (_STEPS[after] - _STEPS[after - 1])
         depths = self._depth(x := self._point(steps))
@@ -128,7 +128,7 @@ class FarTail:
         )
 
     def _searched(self, wanted: Array, after: int) -> Array:
-        """The points at these depths, before step `after`, by Chandrupatla's method."""
+        """Return the points at these depths, before step `after`, by Chandrupatla's method."""
         from scipy.optimize.elementwise import find_root
 
         bracket = _STEPS[after - 1 : after + 1]
@@ -169,7 +169,7 @@ class FarTail:
         return self._solved(wanted)
 
     def quantiles(self, tails: Array) -> Array:
-        """The quantiles that have these tails beyond them, or NaN where that is out of reach."""
+        """Return the quantiles that have these tails beyond them, or NaN where that is out of reach."""
         is_known = self._margin.knows_tail(self._side)
         reach = TINY if is_known or self._side < 0 or self._margin.has("isf") else LEAST_PLAIN
         x, clipped = np.empty(len(tails)), np.maximum(tails, reach)

@@ -94,7 +94,7 @@ class Ranks:
         return compiled(ranks.concordances)(self.doubled, self._orders)
 
     def taus(self) -> Array:
-        """Estimates of Kendall's taus as they were before any ties."""
+        """Estimate Kendall's taus as they were before any ties."""
         gammas, shares = self.concordances
         for i, j in np.argwhere(np.isnan(gammas)):
             raise ValueError(
@@ -166,7 +166,7 @@ def archimedean(data: Ranks, at_tau: Callable[[float, int], Any], least_tau: flo
 
 
 def on_a_bounded_support(data: Ranks, likeliest: float) -> float:
-    """The tau of a Clayton pair, whose support has an edge if that is negative.
+    """Return the tau of a Clayton pair, whose support has an edge if that is negative.
 
     One row beyond the edge has no likelihood, and the ranks' own noise puts rows there. Below a tau of
     -1/3 the density is even infinite along it. So the likeliest tau must agree with the sample's.

@@ -22,13 +22,13 @@ def fold_closed(u: Array) -> Array:
 
 
 def unfold(folded: Array) -> Array:
-    """The plain probabilities. Those of `-folded` are their complements."""
+    """Return the plain probabilities. Those of `-folded` are their complements."""
     return np.where(abs(folded) > 1, 0, folded) + (folded < 0)
 
 
 @np.errstate(all="ignore")
 def from_log_tail(logs: Array) -> Array:
-    """The size of a folded value, from the log of its smaller tail."""
+    """Return the size of a folded value, from the log of its smaller tail."""
     return np.where(logs < math.log(LEAST_TAIL), -logs, np.exp(logs))
 
 
@@ -53,12 +53,12 @@ def from_scores(scores: Array) -> Array:
 
 
 def width(low: Array, high: Array) -> Array:
-    """The distance between two folded points, measured from the nearer end of the cube."""
+    """Return the distance between two folded points, measured from the nearer end of the cube."""
     return np.where(low < 0, unfold(-low) - unfold(-high), unfold(high) - unfold(low))
 
 
 def between(low: Array, high: Array, shares: Array) -> Array:
-    """The folded points that lie these shares of the way from `low` to `high`."""
+    """Return the folded points that lie these shares of the way from `low` to `high`."""
     below = unfold(low) + shares * width(low, high)
     above = unfold(-high) + (1 - shares) * width(low, high)
     return np.where(below < above, below, -above)

@@ -33,6 +33,7 @@ from .tables import table_of
 
 _PIECE = 1 << 15  # draws that pass through the margins at a time, which bounds SciPy's temporaries
 _TABLES_FROM = 4096  # draws; a table takes about as many values of the `ppf`
+_LEAST_VAGUE_TAIL = 1e-12  # which ``1 - cdf`` still has to four digits
 
 
 class Joint(Continuous):
@@ -192,16 +193,7 @@ class Joint(Continuous):
         if not isinstance(copula, Conditional):
             u = np.stack([margin.probabilities("cdf", own) for margin, own in columns], axis=-1)
             return copula.cdf(u.reshape(x.shape), atol=atol, rtol=rtol)
-        folded = np.stack([margin.folded(own) for margin, own in columns], axis=-1)
-        tolerance = Tolerance.checked(atol, rtol)
-        found = copula._cdf_folded(folded, tolerance)
-        for k, (margin, own) in enumerate(columns):
-            rounded = (folded[:, k] == folding.TOP) & (own < np.inf)
-            if not margin.knows_tail(1) and rounded.any():  # its cdf of 1 may stand for 1 - 1e-16
-                rows = np.where(np.arange(self._dim) == k, -LEAST_PLAIN, folded[rounded])
-                if (found[rounded] - copula._cdf_folded(rows, tolerance) > atol).any():
-                    raise margin.out_of_reach("its conditional cdf")
-        return found.reshape(x.shape[:-1])[()]
+        return _given_cdf(copula, columns, Tolerance.checked(atol, rtol)).reshape(x.shape[:-1])[()]
 
     def rosenblatt(self, x: ArrayLike) -> Array:
         """Each component's distribution function given the earlier ones. It needs continuous margins."""
@@ -278,7 +270,7 @@ class Joint(Continuous):
 
     @lazy
     def _ladders(self) -> dict[int, Ladder]:
-        """Of the components that have a variance."""
+        """Cut each component that has a variance into steps."""
         finite = np.flatnonzero(np.isfinite(self.var)).tolist()
         if not isinstance(self._copula, Copula):
             return {k: self._given_margins[k].ladder() for k in finite}
@@ -327,6 +319,22 @@ def _margins_for(margins: Any, dim: int, labels: Labels) -> tuple[Labels, list[M
     return labels or names, [checked[id(laws[k])] for k in places]
 
 
+def _given_cdf(
+    copula: Conditional, columns: list[tuple[Margin, Array]], tolerance: Tolerance
+) -> Array:
+    """Evaluate a conditional `cdf`, and refuse it where a margin's rounding to 1 would show."""
+    folded = np.stack([margin.folded(own) for margin, own in columns], axis=-1)
+    found = copula._cdf_folded(folded, tolerance)
+    for k, (margin, own) in enumerate(columns):
+        if (rounded := (folded[:, k] == folding.TOP) & (own < np.inf)).any():
+            rows = np.where(np.arange(len(columns)) == k, -LEAST_PLAIN, folded[rounded])
+            doubt = found[rounded] - copula._cdf_folded(rows, tolerance)
+            shows = (doubt > tolerance.atol).any() and (own[rounded] < margin.end(1)).any()
+            if shows and margin.is_vague_near_one():
+                raise margin.out_of_reach("its conditional cdf")
+    return found
+
+
 def _given_quantiles(margin: Margin, signed: Array) -> Array:
     x = margin.quantiles_at_tails(signed)
     if np.isnan(x).any():
@@ -335,7 +343,7 @@ def _given_quantiles(margin: Margin, signed: Array) -> Array:
 
 
 def _clipped_quantiles(margin: Margin, signed: Array) -> Array:
-    """A corner of the cube, such as the first Sobol point, has no weight, and stops where the margin does.
+    """Take quantiles as far as they reach, since a corner such as the first Sobol point has no weight.
 
     A probability that a plain draw could have gets the same quantile as that draw.
     """
@@ -361,6 +369,8 @@ def _evidence(margin: Margin, k: int, value: float) -> Evidence:
     if low == low:
         return Evidence(own[:0], x[:0], own, low, high)
     if (margin.is_data or not margin.is_discrete) and np.isfinite(folded := margin.folded(x))[0]:
+        if -_LEAST_VAGUE_TAIL < folded[0] < 0 and margin.is_vague_near_one():
+            raise margin.out_of_reach(f"the value {value}")
         return Evidence(own, folded)
     raise ValueError(
         f"values must lie within their margins' supports, but {value} is off that of {margin.name}, "

@@ -13,9 +13,9 @@ from ..._core.checks import Array, Shape
 from ..._core.elementwise import NUMBERS
 from ..._core.lazy import HasLazy, lazy
 from ...kernels.maths.elementary import TINY
-from . import folding
+from . import folding, log_tails
 from .data import Atoms, Data
-from .far_quantiles import FAR, LEAST_PLAIN, FarTail
+from .far_quantiles import FAR, FarTail
 from .folding import BOTTOM, LEAST_TAIL
 
 # SciPy's newer distribution objects have these names for the same methods.
@@ -23,10 +23,6 @@ _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "logsf": "logccdf",
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _COARSE_BELOW = 1e-5  # a tail that was found as a difference has lost five digits by here
 _MOST_ATOMS = 1 << 14  # on each side of a discrete law's median
-_ROUGHEST = 1e-3  # of a tail's integral, which must also err by less than 1 - cdf does
-_SUMMED_ATOMS = (
-    1024  # of a discrete tail; one that has not died out by then stays as the law gives it
-)
 # An atom is a rise over a few ulps of this share of its tail, and of this many times the next such rises.
 _LEAST_JUMP, _JUMP_RATIO = 1e-6, 100
 
@@ -174,7 +170,7 @@ class Margin(HasLazy):
 
     @lazy
     def _lattice(self) -> tuple[Any, float] | None:
-        """For one of SciPy's laws on whole steps, the same law on the integers, and its shift."""
+        """Split one of SciPy's laws on whole steps into a law on the integers and a shift."""
         if not (self.is_discrete and (self._is_scipys or self._plain)) or self._is_listed:
             return None
         if not hasattr(self._law, "kwds"):
@@ -191,17 +187,21 @@ class Margin(HasLazy):
         """Round to the lattice, if there is one."""
         return np.round(x - self._lattice[1]) + self._lattice[1] if self._lattice else x
 
+    def _step_below(self, x: Array) -> Array:
+        """Return the integer behind the last atom up to x. A floor would misplace shifted atoms."""
+        shift = cast(tuple[Any, float], self._lattice)[1]
+        return np.round(x - shift) - (self.nearest_atom(x) > x)
+
     def probabilities(self, name: str, x: Array) -> Array:
         """Call `cdf`, `sf` or a log of them. Between a lattice's atoms, SciPy's are not always flat."""
         method = self.method(name, "probabilities")
         if self._lattice:
-            law, shift = self._lattice
-            x = np.round(x - shift) - (self.nearest_atom(x) > x)
+            law, x = self._lattice[0], self._step_below(x)
             method = getattr(law, name, None) or getattr(law, _NEWER_NAMES[name])
         return np.array(method(x), np.float64)
 
     def end(self, side: int) -> float:
-        """The lower or the upper end of the support."""
+        """Return the lower or the upper end of the support."""
         if self.has("support"):
             return float(self._law.support()[side > 0])
         try:
@@ -211,7 +211,7 @@ class Margin(HasLazy):
         return side * math.inf if math.isnan(end) else end
 
     def knows_tail(self, side: int) -> bool:
-        """Whether `folded` can tell small probabilities on this side."""
+        """Tell whether `folded` can tell small probabilities on this side."""
         return self.has("cdf") and (side < 0 or self.has("sf") or self.has("logpdf"))
 
     @lazy
@@ -220,7 +220,7 @@ class Margin(HasLazy):
 
     @np.errstate(all="ignore")
     def quantiles_at_tails(self, signed: Array, plain_from: Any = FAR) -> Array:
-        """The quantiles at signed tails, or NaN where they are out of reach; see `cube.as_result`.
+        """Return the quantiles at signed tails, or NaN where they are out of reach; see `cube.as_result`.
 
         Tails from `plain_from` on go to the `ppf` as plain probabilities.
         """
@@ -239,8 +239,12 @@ class Margin(HasLazy):
                 x[chosen] = self._far_tails[side].quantiles(tails[chosen])
         return x
 
+    def is_vague_near_one(self) -> bool:
+        """Tell whether a `cdf` of 1 may stand for any upper tail below its rounding."""
+        return not self.knows_tail(1) or math.isnan(self.quantiles_at_tails(np.array([-1e-20]))[0])
+
     def out_of_reach(self, what: str) -> ValueError:
-        """The error for a result that needs more of a tail than can be had."""
+        """Return the error for a result that needs more of a tail than can be had."""
         limit = "that is smaller than 1e-307, or than its own methods can tell"
         if not (self.knows_tail(1) or self.has("isf")):
             limit = "beyond its ppf, which ends at 1 - 1e-16; give it an isf, or a cdf and an sf"
@@ -248,7 +252,7 @@ class Margin(HasLazy):
 
     @np.errstate(all="ignore")
     def jumps(self, x: Array) -> Array:
-        """Two rows: the folded distribution function below x and above it, or NaN if x is no atom."""
+        """Return rows of the folded distribution function below x and above it; NaN if x is no atom."""
         if self.is_discrete:
             high, mass = self.folded(x), np.exp(self._law.logpmf(x))
             below, above = folding.unfold(high) - mass, folding.unfold(-high) + mass
@@ -274,7 +278,7 @@ class Margin(HasLazy):
 
     @np.errstate(all="ignore")
     def folded(self, x: Array, log_density: Array | None = None) -> Array:
-        """The distribution function at x, in the form of `folding`. It reuses a known log-density."""
+        """Return the distribution function at x, in the form of `folding`. It reuses a known log-density."""
         below = self.probabilities("cdf", x)
         upper, tail = below > 0.5, np.minimum(below, 1 - below)
         if self.has("sf"):  # the cdf rounds to 1 long before the upper tail ends
@@ -287,51 +291,23 @@ class Margin(HasLazy):
             lost &= (self._law.logpdf(x) if log_density is None else log_density) > -np.inf
         for side, chosen in ((1, lost & upper), (-1, lost & ~upper)):
             if chosen.any():
-                logs = (self._summed_tail if self.is_lattice else self._log_tail)(x[chosen], side)
+                logs = self._log_tail(x[chosen], side)
                 tail[chosen] = np.where(logs == logs, folding.from_log_tail(logs), tail[chosen])
         tail[tail <= 0] = np.inf
         return np.where(upper, -tail, tail)
 
-    def _summed_tail(self, x: Array, side: int) -> Array:
-        """The log of a lattice law's tail, from its masses; or NaN if they fall too slowly."""
-        from scipy.special import logsumexp
-
-        law, shift = cast(tuple[Any, float], self._lattice)
-        firsts = np.round(x - shift) - (self.nearest_atom(x) > x) + (side > 0)
-        firsts, which = np.unique(firsts, return_inverse=True)
-        masses = law.logpmf(firsts[:, None] + side * np.arange(_SUMMED_ATOMS))
-        logs = logsumexp(masses, axis=1)
-        return np.where(masses[:, -1] <= logs - 40, logs, np.nan)[which]
-
     def _log_tail(self, x: Array, side: int) -> Array:
-        """From the law itself where it works in logs, and otherwise by integrating its density in logs.
-
-        It is NaN where that does not converge, as on a density that SciPy takes from differences.
-        """
+        """Return the log of the probability beyond x, or NaN where it cannot be told."""
+        if self._lattice:
+            return log_tails.by_summing(
+                self._lattice[0].logpmf, self._step_below(x) + (side > 0), side
+            )
         name = "logsf" if side > 0 else "logcdf"
         logs = self.probabilities(name, x) if self.has(name) else np.full(len(x), -np.inf)
-        unknown = ~((logs > -np.inf) & (logs < math.log(5e-324)))
-        if unknown.any():
-            from scipy.integrate import tanhsinh
-
-            start, end = x[unknown], self.end(side)
-            # In this unit a heavy tail falls over about 1, and the rule finds a faster fall by itself.
-            unit = np.minimum(abs(start - self._quartiles[1]), abs(end - start))
-            found = tanhsinh(
-                # The rule cannot add a log of -inf, where the margin's own density underflows.
-                lambda t, start, unit: np.fmax(self._law.logpdf(start + side * unit * t), -1e300),
-                0.0,
-                np.where(unit > 0, abs(end - start) / unit, 1.0),
-                args=(start, unit),
-                log=True,
-                rtol=math.log(1e-12),
-                minlevel=4,
-                maxlevel=6,
-            )
-            integral = found.integral.real
-            allowed = np.minimum(integral + math.log(_ROUGHEST), np.log(LEAST_PLAIN / unit))
-            is_sure = found.error.real < allowed
-            logs[unknown] = np.where(
-                unit > 0, np.where(is_sure, integral + np.log(unit), np.nan), -np.inf
+        # Only a law that works in logs itself gives one that is below the least float's.
+        if (unknown := ~((logs > -np.inf) & (logs < math.log(5e-324)))).any():
+            median, end = self._quartiles[1], self.end(side)
+            logs[unknown] = log_tails.by_integrating(
+                self._law.logpdf, x[unknown], median, end, side
             )
         return logs

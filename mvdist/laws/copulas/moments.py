@@ -25,7 +25,7 @@ _TERMS, SERIES_UP_TO = 256, 0.97  # of Mehler's series, which then errs by 2e-5 
 
 
 def masses_between(scores: Array) -> Array:
-    """The standard normal's masses between rising scores and beyond them, accurate in both tails."""
+    """Return the standard normal's masses between rising scores and beyond them, accurate in both tails."""
     from scipy.special import ndtr
 
     edges = np.r_[-np.inf, scores, np.inf]
@@ -72,7 +72,7 @@ class Ladder(NamedTuple):
         return self.whole_within == (-math.inf, math.inf)
 
     def sure_rises(self) -> Array:
-        """The rise at each step, or 0 near where a tail is cut off."""
+        """Return the rise at each step, or 0 near where a tail is cut off."""
         low, high = self.whole_within
         return np.diff(self.values) * ((low < self.scores) & (self.scores < high))
 
@@ -91,7 +91,7 @@ class Ladder(NamedTuple):
 
 @np.errstate(all="ignore")
 def _outwards(margin: Margin, side: int) -> tuple[Array, float]:
-    """Quantiles from the median on, until what lies beyond is negligible or cannot be told.
+    """Take quantiles from the median on, until what lies beyond is negligible or cannot be told.
 
     In the second case, the score a unit before their end comes too; and otherwise infinity.
     """

@@ -21,7 +21,7 @@ _ROUNDS = 20  # of a fixed point's iteration, each of which gains a factor of th
 
 
 def _hidden_concordance(doubled: IndexArray) -> tuple[float, Array]:
-    """The share of pairs that a column ties, and their mean concordance with another column at `_TAUS`.
+    """Return the share of pairs that a column ties, and their mean concordance at each of `_TAUS`.
 
     Within a tie, the normal score is taken as normal with the range's variance. That is near enough for
     any family, since it is the second-order term of a small correction.
@@ -42,7 +42,7 @@ def _hidden_concordance(doubled: IndexArray) -> tuple[float, Array]:
 
 
 def untied_taus(doubled: IndexArray, gammas: Array, shares: Array) -> Array:
-    """Kendall's taus, with each tied pair of rows at the concordance that a normal law would give it.
+    """Return Kendall's taus, with each tied pair of rows at the concordance that a normal law would give it.
 
     Tau-b gives those pairs about half the others' concordance, and tau-a none. See `ranks.concordances`.
     """
