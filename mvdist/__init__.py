@@ -23,13 +23,13 @@ from .generator import Generator, default_rng
 from .graphs import grid_adjacency
 from .laws.car import CAR, ICAR, car_precision
 from .laws.copulas.archimedean import ClaytonCopula, FrankCopula, GumbelCopula
-from .laws.copulas.correlation import nearest_correlation
 from .laws.copulas.elliptical import GaussianCopula, StudentCopula
-from .laws.copulas.joint import Joint
+from .laws.copulas.fitting.nearest import nearest_correlation
 from .laws.counts import DirichletMultinomial, Multinomial, MultivariateHypergeometric
 from .laws.dirichlet import Dirichlet
 from .laws.elliptical import MultivariateNormal, MultivariateT
 from .laws.gmrf import GMRF
+from .laws.joint import Joint
 from .laws.matrices.normal import MatrixNormal
 from .laws.matrices.wishart import LKJ, InverseWishart, Wishart
 from .laws.skew_normal import MultivariateSkewNormal

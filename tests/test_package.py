@@ -1,6 +1,7 @@
 """The layers, the disk cache, and other CPUs."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import mvdist
@@ -27,6 +28,11 @@ def imports(path):
             yield from (".".join(filter(None, (*base, node.module, a.name))) for a in node.names)
 
 
+def module_name(path):
+    parts = path.relative_to(PACKAGE).with_suffix("").parts
+    return ".".join(("mvdist", *parts)).removesuffix(".__init__")
+
+
 def layer(module):
     within = (i for i, name in enumerate(LAYERS) if f"{module}.".startswith(f"mvdist.{name}."))
     return next(within, len(LAYERS))
@@ -35,10 +41,22 @@ def layer(module):
 def test_imports_run_one_way():
     assert len(SOURCES) > 70
     for path in SOURCES:
-        own = layer(".".join(("mvdist", *path.relative_to(PACKAGE).with_suffix("").parts)))
+        own = layer(module_name(path))
         for name in imports(path):
             assert not name.startswith("mvdist") or layer(name) <= own, (path, name)
             assert not (name.startswith("scipy") and "kernels" in path.parts), path
+
+
+def test_no_imports_run_in_a_circle():
+    """Those inside functions, and those for type checkers, count too."""
+    modules = {module_name(path): path for path in SOURCES}
+    needs = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imports(path)}
+        - {module}
+        for module, path in modules.items()
+    }
+    assert "mvdist.laws.copulas.conditional" in needs["mvdist.laws.joint"]
+    graphlib.TopologicalSorter(needs).prepare()  # it raises with the modules of a circle
 
 
 def test_a_draw_compiles_nothing_from_a_warm_cache_and_loads_no_scipy():

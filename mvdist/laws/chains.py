@@ -46,11 +46,6 @@ def t_table(df: float) -> Array:
     ]
 
 
-def fold(u: Array) -> Array:
-    """See `kernels.laws.copulas.cube`."""
-    return np.where(u > 0.5, u - 1, u)
-
-
 def uniforms(u: Any, dim: int, labels: Labels) -> Array:
     """Points of the closed cube, moved just inside it."""
     points = driver.points(u, dim, labels, "u")

@@ -16,10 +16,10 @@ from .._factors.structured.low_rank import InverseLowRank
 from ..kernels.compiler.build import compiled
 from ..kernels.inputs import is_within
 from ..kernels.laws.elliptical import LARGEST_DF, Normal, prepare_normal, prepare_student
-from .location_scale import Elliptical
+from .truncated import Truncatable
 
 
-class MultivariateNormal(Elliptical):
+class MultivariateNormal(Truncatable):
     """The normal law, with density ``exp(-q / 2) / sqrt(det(2 pi cov))`` at squared distance q.
 
     Parameters
@@ -128,7 +128,7 @@ class CanonicalNormal(MultivariateNormal):
         return MultivariateNormal(loc, factor)
 
 
-class MultivariateT(Elliptical):
+class MultivariateT(Truncatable):
     """Student's t law: ``loc + z / sqrt(w / df)``, for z normal and w chi-square with `df`.
 
     Parameters

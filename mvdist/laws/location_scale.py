@@ -21,7 +21,6 @@ from ..kernels.compiler.types import kind_of
 from ..kernels.laws.copulas.elliptical_chain import Chain, Forward, Inverse
 from ..kernels.laws.elliptical_density import Distance
 from .chains import chain_of, uniforms
-from .truncated import Truncated
 
 
 class LocationScale(Continuous):
@@ -143,22 +142,6 @@ class Elliptical(LocationScale):
         """
         with np.errstate(under="ignore"):
             return np.exp(self.logcdf(x, lower=lower, atol=atol, rtol=rtol))
-
-    def truncate(self, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> "Truncated":
-        """The law given that every component lies between its limits.
-
-        Each is a number or a vector, and their leading axes broadcast into the batch.
-
-        Examples
-        --------
-        >>> from mvdist import MultivariateNormal
-        >>> law = MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]]).truncate(6)
-        >>> bool(law.sample(1000, rng=1).min() > 6), law.mean.round(4)
-        (True, array([6.2264, 6.2264]))
-        """
-        return Truncated(
-            self, self._limit("lower", lower, -np.inf), self._limit("upper", upper, np.inf)
-        )
 
     def rosenblatt(self, x: ArrayLike) -> Array:
         """Each component's distribution function given the earlier ones: independent uniforms, for draws."""

@@ -1,6 +1,7 @@
 """A truncated law of very many components, as its few bounded ones and the others' regression on them."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +12,21 @@ from ..kernels.boxes.regressed import Regressed
 from ..kernels.compiler.build import compiled
 from ..kernels.compiler.types import kind_of
 from ..kernels.laws.elliptical import LARGEST_DF, prepare_student
-
-if TYPE_CHECKING:
-    from .location_scale import Elliptical
+from .location_scale import Elliptical
 
 
 class Regression:
     """Given the bounded components, a t's others have a degree of freedom more for each (Ding 2016)."""
 
-    def __init__(self, whole: "Elliptical", lower: Array, upper: Array, shape: Shape) -> None:
+    def __init__(
+        self,
+        whole: Elliptical,
+        lower: Array,
+        upper: Array,
+        shape: Shape,
+        truncate: Callable[..., Any],
+    ) -> None:
+        """`truncate` builds the law of the bounded components from their own law and limits."""
         self._whole, self._shape = whole, shape
         self._bounded = bounded = standard.bounded_components(lower, upper)
         standard.require_few(len(bounded))
@@ -27,7 +34,7 @@ class Regression:
         memory.require_dense((*whole._factor.batch_shape, whole.dim, len(bounded)), "a regression")
         loc = np.broadcast_to(whole._loc[..., bounded], (*shape, len(bounded)))
         self._part = whole._with(loc, whole._factor.marginal(bounded))
-        self._truncated = self._part.truncate(lower[..., bounded], upper[..., bounded])
+        self._truncated = truncate(self._part, lower[..., bounded], upper[..., bounded])
         split = whole._factor.split(bounded, self._free)
         units = np.eye(len(bounded)).reshape(
             -1, *[1] * len(whole._factor.batch_shape), len(bounded)

@@ -1,10 +1,10 @@
 """The normal and t laws within a box."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._boxes import moments, standard
 from .._boxes.integration import RTOL, Tolerance, is_empty
@@ -20,10 +20,8 @@ from ..kernels.boxes.proposal import Proposal
 from ..kernels.boxes.standard import SIDE, is_identity
 from ..kernels.compiler.build import compiled
 from ..kernels.compiler.hints import Record
+from .location_scale import Elliptical
 from .regression import Regression
-
-if TYPE_CHECKING:
-    from .location_scale import Elliptical
 
 # The mass's log is what counts, and so a finer `atol`, or its complement's digits, would be wasted.
 _MASS = Tolerance(1e-4, RTOL, of_complement=False)
@@ -38,7 +36,7 @@ class Truncated(Continuous):
 
     _regression: Regression | None = None  # if it has too many components to tilt them all
 
-    def __init__(self, whole: "Elliptical", lower: Array, upper: Array) -> None:
+    def __init__(self, whole: Elliptical, lower: Array, upper: Array) -> None:
         self._whole, self._dim, self._labels = whole, whole.dim, whole.labels
         self._batch_shape = shape = checks.batch_shape(
             law=whole.batch_shape, lower=lower.shape[:-1], upper=upper.shape[:-1]
@@ -58,7 +56,7 @@ class Truncated(Continuous):
             return
         if self._dim > standard.MOST_DIM:
             self._sides()
-            self._regression = Regression(whole, lower, upper, shape)
+            self._regression = Regression(whole, lower, upper, shape, Truncated)
             self._sampler = self._regression.sampler
             return
         boxes = standard.boxes_for(factor, whole._df, self._sides(), shape)
@@ -211,3 +209,23 @@ class Truncated(Continuous):
             np.nan,
         )
         return np.where(np.eye(self._dim, dtype=bool), self.var[..., None], cov)
+
+
+class Truncatable(Elliptical):
+    """The normal and the t get `truncate` from here, since its result is built on them."""
+
+    def truncate(self, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> Truncated:
+        """The law given that every component lies between its limits.
+
+        Each is a number or a vector, and their leading axes broadcast into the batch.
+
+        Examples
+        --------
+        >>> from mvdist import MultivariateNormal
+        >>> law = MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]]).truncate(6)
+        >>> bool(law.sample(1000, rng=1).min() > 6), law.mean.round(4)
+        (True, array([6.2264, 6.2264]))
+        """
+        return Truncated(
+            self, self._limit("lower", lower, -np.inf), self._limit("upper", upper, np.inf)
+        )

@@ -1,4 +1,4 @@
-"""Margins' quantile functions, from tables that `mvdist.laws.copulas.tables` builds and checks.
+"""Margins' quantile functions, from tables that `mvdist.laws.margins.tables` builds and checks.
 
 *Polynomials* cover the octaves of the smaller tail p, first below the median and then above it. The
 table starts with a pair for each: a scale, and an offset. The whole part of ``scale * p`` numbers

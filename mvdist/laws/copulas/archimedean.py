@@ -19,8 +19,10 @@ from ...kernels.laws.copulas import archimedean as draws
 from ...kernels.laws.copulas import archimedean_density as densities
 from ...kernels.laws.copulas.archimedean_chain import ArchimedeanChain, ArchimedeanOrthant
 from ...kernels.run import Mapped
-from . import archimedean_boxes, fitting, folding
-from .copula import FORWARD, INVERSE, INVERSE_TAILS, Copula, Evidence
+from .. import folding
+from . import archimedean_boxes, fitting
+from .copula import Copula
+from .cube import FORWARD, INVERSE, INVERSE_TAILS, Evidence
 from .elliptical import GaussianCopula
 
 _WEAKEST = 1e-30  # a theta this close to independence changes no probability by a rounding error

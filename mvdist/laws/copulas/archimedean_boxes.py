@@ -12,8 +12,8 @@ import numpy as np
 
 from ..._core.checks import Array
 from ...kernels.boxes.plane import gauss_rule
-from . import folding
-from .folding import BOTTOM
+from .. import folding
+from ..folding import BOTTOM
 
 _CANCELLED = 1e-7  # of the largest term; a smaller sum has fewer than nine digits left
 _NODES, _WEIGHTS = gauss_rule(16)

@@ -1,5 +1,6 @@
 """A copula's law on the cube, given some of its components."""
 
+import abc
 import math
 from typing import Any
 
@@ -7,24 +8,51 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._boxes.integration import ATOL, DEFAULT, RTOL, Tolerance
-from ..._core import driver, labelling
+from ..._core import driver, labelling, memory
 from ..._core.checks import Array, IndexArray
 from ..._core.lazy import lazy
 from ...kernels.compiler.hints import Record
-from ..chains import fold
-from . import folding
-from .copula import Copula, CubeLaw, Evidence
-from .folding import BOTTOM, TOP
+from .. import folding
+from ..folding import BOTTOM, TOP, fold
+from ..margins.conditional_moments import GivenMoments
+from ..margins.margin import Margin
+from .cube import CubeLaw, Evidence
 
 _FARTHEST_SCORE = 38.5  # where a normal tail underflows
 # The tolerance of chances that are asked for by their small side, and so need no complement.
 _OWN_SIZE = Tolerance(ATOL, RTOL, of_complement=False)
 
 
+class Conditionable(CubeLaw):
+    """A `Conditional` asks these of the copula that it comes from."""
+
+    def _given(self, evidence: Evidence, free: IndexArray) -> CubeLaw:
+        return Conditional(self, evidence, free)
+
+    @abc.abstractmethod
+    def _samplers_given(self, evidence: Evidence, free: IndexArray) -> list[Record]:
+        """Build records for the same conditional draws: as plain points, and as signed tails."""
+
+    @abc.abstractmethod
+    def _chained_given(
+        self, evidence: Evidence, free: IndexArray, values: Array, encoding: int, direction: int
+    ) -> Array: ...
+
+    @abc.abstractmethod
+    def _log_chance(self, evidence: Evidence, tolerance: Tolerance) -> Array:
+        """Return the log-probability of the ranges, given the points. Both may have leading axes."""
+
+    def _log_density_of(self, components: IndexArray, folded: Array) -> Array:
+        """Return the log-density of these components alone."""
+        if len(components) > 1:
+            return self._restricted(components)._log_density_folded(np.ascontiguousarray(folded))
+        return np.where(np.isnan(folded).any(axis=-1), np.nan, 0)
+
+
 class Conditional(CubeLaw):
     """The law of a copula's other components. `conditional` makes one. Its margins are not uniform."""
 
-    def __init__(self, copula: Copula, evidence: Evidence, free: IndexArray) -> None:
+    def __init__(self, copula: Conditionable, evidence: Evidence, free: IndexArray) -> None:
         self._copula, self._evidence, self._free = copula, evidence, free
         self._dim, self._labels = len(free), labelling.take(copula.labels, free)
         self._sampler, self._tail_sampler = copula._samplers_given(evidence, free)
@@ -113,25 +141,28 @@ class Conditional(CubeLaw):
     def _margin_density(self, k: int, values: Array) -> Array:
         return self.marginal([k]).pdf(values[:, None])
 
+    def _moments_of(self, margins: list[Margin]) -> GivenMoments:
+        lines = (self._restricted(np.array([k]))._scores for k in range(self._dim))
+        return GivenMoments(lines, lambda *pair: self._restricted(np.array(pair))._excess, margins)
+
     @lazy
-    def _as_joint(self) -> Any:
+    def _moments(self) -> GivenMoments:
         from scipy.stats import uniform
 
-        from .joint import Joint
-
-        return Joint(self, [uniform()] * self._dim)
+        return self._moments_of([Margin("a uniform margin", uniform())] * self._dim)
 
     @property
     def mean(self) -> Array:
-        return self._as_joint.mean
+        return self._moments.moments(1)
 
     @property
     def var(self) -> Array:
-        return self._as_joint.var
+        return self._moments.moments(2)
 
     @property
     def cov(self) -> Array:
-        return self._as_joint.cov
+        memory.require_dense((self._dim, self._dim))
+        return self._moments.cov()
 
 
 def _sides(cuts: Array, above: Any) -> tuple[Array, Array]:
@@ -140,7 +171,7 @@ def _sides(cuts: Array, above: Any) -> tuple[Array, Array]:
     return np.where(above, folded, BOTTOM), np.where(above, TOP, folded)
 
 
-def _log_likelihood(copula: Copula, evidence: Evidence) -> Any:
+def _log_likelihood(copula: Conditionable, evidence: Evidence) -> Any:
     """The density of its points, times the chance of its ranges given those."""
     logs = copula._log_density_of(evidence.points, evidence.values)
     if not len(evidence.ranged):

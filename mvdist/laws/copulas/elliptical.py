@@ -21,11 +21,13 @@ from ...kernels.laws.copulas import elliptical as kernels
 from ...kernels.laws.copulas.elliptical_chain import Chain, Forward, Inverse, ToCube
 from ...kernels.maths.student import NORMAL_DF
 from ...kernels.run import Mapped
-from ..chains import chain_of, fold, t_table
+from ..chains import chain_of, t_table
 from ..elliptical import MultivariateT
+from ..folding import fold
 from . import fitting
 from . import student as _student
-from .copula import FORWARD, INVERSE_TAILS, Copula, Evidence
+from .copula import Copula
+from .cube import FORWARD, INVERSE_TAILS, Evidence
 
 _INTERPOLATION_DEGREE = 16
 _FARTHEST = 1e250  # stands for an infinite quantile: beyond all finite ones, with room to whiten it

@@ -10,7 +10,7 @@ from ..._core.checks import Array
 from ..._factors.base import Factored
 from ...kernels.compiler.build import compiled
 from ...kernels.laws.copulas import elliptical as kernels
-from ..chains import fold
+from ..folding import fold
 
 _LARGEST_LOG = 800.0  # of 1 + t^2 / df, so that t is a float with room to spare
 

@@ -4,14 +4,11 @@ At mid-ranks instead, two independent columns of mostly zeros would seem to depe
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from ..._core.checks import Array, IndexArray
-
-if TYPE_CHECKING:
-    from .copula import Copula
+from ...._core.checks import Array, IndexArray
 
 _NARROWEST = 0.01  # of the rows; a rarer value counts as a point, since its range would cancel
 _LEAST_CHANCE = 1e-14  # below, a difference of two is rounding
@@ -60,6 +57,14 @@ def untied_taus(doubled: IndexArray, gammas: Array, shares: Array) -> Array:
     return taus
 
 
+class Pair(Protocol):
+    """A likelihood of ties needs these of a copula of two components."""
+
+    def cdf(self, u: Array, /) -> Array: ...
+    def logpdf(self, u: Array, /) -> Array: ...
+    def rosenblatt(self, u: Array, /) -> Array: ...
+
+
 class TiedPair:
     """From twice the columns' mid-ranks, which are 0 where a value is missing."""
 
@@ -87,7 +92,7 @@ class TiedPair:
             np.broadcast_arrays(boxes[:, None, :, 0], boxes[None, :, :, 1]), axis=-1
         )
 
-    def likelihood(self, pair: "Copula") -> float:
+    def likelihood(self, pair: Pair) -> float:
         chances: list[Array] = [np.empty(0)]
         if self._strips.size:
             chances.append(np.subtract(*pair.rosenblatt(self._strips)[..., 1]))

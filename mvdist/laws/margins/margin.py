@@ -13,10 +13,11 @@ from ..._core.checks import Array, Shape
 from ..._core.elementwise import NUMBERS
 from ..._core.lazy import HasLazy, lazy
 from ...kernels.maths.elementary import TINY
-from . import folding, log_tails
+from .. import folding
+from ..folding import BOTTOM, LEAST_TAIL
+from . import log_tails
 from .data import Atoms, Data
 from .far_quantiles import FAR, FarTail
-from .folding import BOTTOM, LEAST_TAIL
 
 # SciPy's newer distribution objects have these names for the same methods.
 _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "logsf": "logccdf", "var": "variance"}

@@ -8,12 +8,16 @@ import math
 
 import numpy as np
 
-from ..._core.checks import Array
-from ..chains import fold
+from .._core.checks import Array
 
 BOTTOM, TOP = math.inf, -math.inf
 FARTHEST = 1e100  # stands for an edge in kernels whose arithmetic needs finite numbers
 LEAST_TAIL = 1e-300  # below it, a tail is carried as its log
+
+
+def fold(u: Array) -> Array:
+    """Fold points that lie strictly inside the cube."""
+    return np.where(u > 0.5, u - 1, u)
 
 
 def fold_closed(u: Array) -> Array:

@@ -3,33 +3,34 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..._boxes.integration import ATOL, RTOL, Tolerance
-from ..._core import checks, driver, labelling, memory, selection
-from ..._core.checks import Array, IndexArray
-from ..._core.labelling import Labels
-from ..._core.law import Continuous, Size
-from ..._core.lazy import lazy
-from ...kernels.blocks import FOLDED, PLAIN
-from ...kernels.compiler.hints import Record
-from ...kernels.factors.cholesky import UNIT_NOISE
-from ...kernels.laws.copulas.quantiles import START, Quantiles
-from ...kernels.run import Mapped
-from ..chains import uniforms
-from . import correlation, folding, moments
-from .conditional import Conditional
-from .conditional_moments import GivenMargin
-from .copula import FORWARD, INVERSE_TAILS, Copula, CubeLaw, Evidence, observation
-from .correlation import nearest_correlation
-from .elliptical import GaussianCopula
-from .far_quantiles import FAR, LEAST_PLAIN
-from .margins import Margin
-from .moments import Ladder
-from .tables import table_of
+from .._boxes.integration import ATOL, RTOL, Tolerance
+from .._core import checks, driver, labelling, memory, selection
+from .._core.checks import Array, IndexArray
+from .._core.labelling import Labels
+from .._core.law import Continuous, Size
+from .._core.lazy import lazy
+from ..kernels.blocks import FOLDED, PLAIN
+from ..kernels.compiler.hints import Record
+from ..kernels.factors.cholesky import UNIT_NOISE
+from ..kernels.laws.copulas.quantiles import START, Quantiles
+from ..kernels.run import Mapped
+from . import folding
+from .chains import uniforms
+from .copulas.conditional import Conditional
+from .copulas.cube import FORWARD, INVERSE_TAILS, CubeLaw, Evidence, observation
+from .copulas.elliptical import GaussianCopula
+from .copulas.fitting.nearest import nearest_correlation
+from .margins import moments, pearson
+from .margins.conditional_moments import GivenMoments
+from .margins.far_quantiles import FAR, LEAST_PLAIN
+from .margins.margin import Margin
+from .margins.moments import Ladder
+from .margins.tables import table_of
 
 _PIECE = 1 << 15  # draws that pass through the margins at a time, which bounds SciPy's temporaries
 _TABLES_FROM = 4096  # draws; a table takes about as many values of the `ppf`
@@ -79,8 +80,8 @@ class Joint(Continuous):
         """
         target = GaussianCopula(corr)
         labels, parts = _margins_for(margins, target.dim, target.labels)
-        normal = correlation.behind(
-            target.corr, parts, labels, lambda rho: GaussianCopula([[1, rho], [rho, 1]])
+        normal = pearson.behind(
+            target.corr, parts, labels, lambda rho: GaussianCopula([[1, rho], [rho, 1]])._excess
         )
         if (least := np.linalg.eigvalsh(normal)[0]) < -UNIT_NOISE:
             raise ValueError(
@@ -251,51 +252,50 @@ class Joint(Continuous):
         return line.pdf(values[:, None])
 
     @lazy
-    def _given_margins(self) -> list[GivenMargin]:
-        copula = cast(Conditional, self._copula)
-        lines = (copula._restricted(np.array([k]))._scores for k in range(self._dim))
-        return list(map(GivenMargin, lines, self._margins))
+    def _given_moments(self) -> GivenMoments | None:
+        """A conditional copula moves the margins' moments; under any other they are their own."""
+        copula = self._copula
+        return copula._moments_of(self._margins) if isinstance(copula, Conditional) else None
 
     @property
     def mean(self) -> Array:
-        if isinstance(self._copula, Copula):  # whose margins may lack a `var`
-            return np.array([mean() for mean in self._methods("mean", "moments")], np.float64)
-        return np.array([margin.moment(1) for margin in self._given_margins])
+        if self._given_moments:
+            return self._given_moments.moments(1)
+        return np.array([mean() for mean in self._methods("mean", "moments")], np.float64)
 
     @property
     def var(self) -> Array:
-        if isinstance(self._copula, Copula):
-            return np.array([margin.variance for margin in self._margins])
-        return np.array([margin.moment(2) for margin in self._given_margins])
+        if self._given_moments:
+            return self._given_moments.moments(2)
+        return np.array([margin.variance for margin in self._margins])
 
     @lazy
-    def _ladders(self) -> dict[int, Ladder]:
-        """Cut each component that has a variance into steps."""
-        finite = np.flatnonzero(np.isfinite(self.var)).tolist()
-        if not isinstance(self._copula, Copula):
-            return {k: self._given_margins[k].ladder() for k in finite}
-        shared = {margin: Ladder.of(margin) for margin in {self._margins[k] for k in finite}}
-        return {k: shared[self._margins[k]] for k in finite}
+    def _ladders(self) -> dict[Margin, Ladder]:
+        return {
+            margin: Ladder.of(margin) for margin in self._columns if math.isfinite(margin.variance)
+        }
 
     @property
     def cov(self) -> Array:
         """To 1e-4 of the standard deviations' product; NaN without finite variances."""
         memory.require_dense((self._dim, self._dim))
+        if self._given_moments:
+            return self._given_moments.cov()
         variances, ladders = self.var, self._ladders
         cov = np.where(np.eye(self._dim), variances, np.nan)
         finite = np.flatnonzero(np.isfinite(variances))
         if isinstance(self._copula, GaussianCopula):
-            own = {self._margins[k]: ladder for k, ladder in ladders.items()}
-            terms = {margin: ladder.hermite() for margin, ladder in own.items()}
-            series, corr = np.array([terms[self._margins[k]] for k in finite]), self._copula.corr
+            own = {margin: ladder.hermite() for margin, ladder in ladders.items()}
+            series, corr = np.array([own[self._margins[k]] for k in finite]), self._copula.corr
             for n, i in enumerate(finite[:-1]):
                 rho = corr[i, finite[n + 1 :]]
                 found = moments.normal_covariances(series[[n]], series[n + 1 :], rho)
                 cov[i, finite[n + 1 :]] = np.where(abs(rho) <= moments.SERIES_UP_TO, found, np.nan)
         for i, j in itertools.combinations(finite.tolist(), 2):
-            if math.isnan(cov[i, j]) or not (ladders[i].is_whole or ladders[j].is_whole):
+            first, second = ladders[self._margins[i]], ladders[self._margins[j]]
+            if math.isnan(cov[i, j]) or not (first.is_whole or second.is_whole):
                 pair, scale = self._copula.marginal([i, j]), math.sqrt(variances[i] * variances[j])
-                cov[i, j] = moments.covariance(pair, ladders[i], ladders[j], scale)
+                cov[i, j] = moments.covariance(pair._excess, first, second, scale)
             cov[j, i] = cov[i, j]
         return cov
 

@@ -12,7 +12,7 @@ from numpy.polynomial.polynomial import polyval
 from ..._core.checks import Array, IndexArray
 from ...kernels.laws.copulas.quantiles import EDGE, OCTAVES, POLYNOMIALS, SORTED, STEPS, TERMS
 from .data import Atoms
-from .margins import Margin
+from .margin import Margin
 
 # Near Chebyshev's points, and such that 1 less any p that they give is a float. So the `ppf` is
 # asked about the very u that a piece stands for.

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ..._core.checks import Array
 from ...kernels.maths.elementary import TINY
-from . import folding
+from .. import folding
 
 FAR = 2.0**-21  # from this tail on, rounding 1 - p would change p by more than 1e-10 of itself
 LEAST_PLAIN = 2.0**-53  # the least upper tail that a plain probability can have
@@ -33,7 +33,7 @@ _MOST_ATOMS = 1 << 16  # that are listed, in place of a search for each probabil
 
 
 class Tails(Protocol):
-    """A far tail needs these of its margin; see `margins.Margin`."""
+    """A far tail needs these of its margin; see `margin.Margin`."""
 
     @property
     def is_discrete(self) -> bool: ...

@@ -10,23 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import labelling, memory
-from ..._core.checks import Array, IndexArray
-from ..._core.lazy import lazy
-from ..._factors.base import Factored
-from ..._factors.dense import as_factor
-from ...kernels.boxes.standard import correlations
-from ...kernels.compiler.build import compiled
-from ...kernels.factors.cholesky import DOUBTFUL_PIVOT
-from ...kernels.factors.dense import prepare_cholesky
-from ...kernels.laws.copulas import ranks
-from ...kernels.laws.copulas.likeliest import refit
-from ...kernels.maths.student import NORMAL_DF
-from ..chains import fold, t_table
-from ..elliptical import MultivariateT
-from . import student
-from .correlation import nearest_correlation
-from .data import with_nans
+from ...._core import labelling, memory
+from ...._core.checks import Array, IndexArray
+from ...._core.lazy import lazy
+from ...._factors.base import Factored
+from ...._factors.dense import as_factor
+from ....kernels.boxes.standard import correlations
+from ....kernels.compiler.build import compiled
+from ....kernels.factors.cholesky import DOUBTFUL_PIVOT
+from ....kernels.factors.dense import prepare_cholesky
+from ....kernels.laws.copulas import ranks
+from ....kernels.laws.copulas.likeliest import refit
+from ....kernels.maths.student import NORMAL_DF
+from ...chains import t_table
+from ...elliptical import MultivariateT
+from ...folding import fold
+from ...margins.data import with_nans
+from .. import student
+from .nearest import nearest_correlation
 from .search import highest
 from .ties import TiedPair, untied_taus
 

@@ -5,17 +5,18 @@ The unit interval is cut where a cell has both mass and a rise in the quantile, 
 a sharp conditional, a heavy tail and a jump. Each cut is named by its normal score.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.checks import Array, IndexArray
-from . import folding
+from .. import folding
 from .far_quantiles import FAR
-from .margins import Margin
-from .moments import Ladder, masses_between
+from .margin import Margin
+from .moments import Excess, Ladder, covariance, masses_between
 
 # A conditional distribution function, from the normal scores of points to those of their probabilities.
 Line = Callable[[Array], Array]
@@ -168,3 +169,26 @@ class GivenMargin:
         first = values[kept[0] if len(kept) else masses.argmax()]
         steps = np.r_[first, values[kept + 1]]
         return Ladder(given[kept], steps, masses_between(given[kept]), scores[kept])
+
+
+class GivenMoments:
+    """This holds the moments of margins under a conditional copula, from its lines and its pairs."""
+
+    def __init__(
+        self, lines: Iterable[Line], excess_of: Callable[[int, int], Excess], margins: list[Margin]
+    ) -> None:
+        self._margins, self._excess_of = list(map(GivenMargin, lines, margins)), excess_of
+
+    def moments(self, order: int) -> Array:
+        """Return the means, or for order 2 the variances."""
+        return np.array([margin.moment(order) for margin in self._margins])
+
+    def cov(self) -> Array:
+        """Return the covariances, which are NaN for a component without a variance."""
+        variances = self.moments(2)
+        cov = np.where(np.eye(len(variances)), variances, np.nan)
+        ladders = {k: self._margins[k].ladder() for k in np.flatnonzero(variances >= 0).tolist()}
+        for i, j in itertools.combinations(ladders, 2):
+            scale = math.sqrt(variances[i] * variances[j])
+            cov[i, j] = cov[j, i] = covariance(self._excess_of(i, j), ladders[i], ladders[j], scale)
+        return cov

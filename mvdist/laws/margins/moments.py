@@ -1,15 +1,16 @@
 """Moments of a copula with margins, by Hoeffding's formula, for margins that are cut into steps."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._core.checks import Array
-from .margins import Margin
+from .margin import Margin
 
-if TYPE_CHECKING:
-    from .copula import CubeLaw
+# For two components of a copula, the cdf less the product of their own, on a grid of normal scores.
+Excess = Callable[[Array, Array], Array]
 
 _FINEST = 1 / 128  # in normal scores; steps of width h lose h^2 / 12 of a normal's variance
 _LEAST_REACH, _MOST_REACH = 7, 37
@@ -112,12 +113,12 @@ def _outwards(margin: Margin, side: int) -> tuple[Array, float]:
     return values, len(values) * _FINEST - 1
 
 
-def covariance(pair: "CubeLaw", first: Ladder, second: Ladder, deviations: float) -> float:
+def covariance(excess_at: Excess, first: Ladder, second: Ladder, deviations: float) -> float:
     """It halves the steps' width, whose error is in its square, until the extrapolation settles."""
     rough = extrapolated = math.nan
     for width in _WIDTHS:
         a, b = first.coarse(width), second.coarse(width)
-        excess = pair._excess(a.cuts, b.cuts)
+        excess = excess_at(a.cuts, b.cuts)
         finer = float(np.diff(a.values) @ excess @ np.diff(b.values))
         if abs(finer - a.sure_rises() @ excess @ b.sure_rises()) > _MOST_AT_A_CUT * deviations:
             raise ValueError(

@@ -1,0 +1,1 @@
+"""The margins of a `Joint`: their quantiles, tails and moments. Nothing here knows a copula's class."""
