@@ -8,11 +8,13 @@ PEERS := mkl_random randompack statsmodels pyvinecopulib "scikit-sparse<0.5"
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OMP_THREAD_LIMIT=1 $(BIN)/pytest --benchmark-only
 
 DISTRIBUTIONS := $(patsubst %,tests/test_%.py,laws univariate counts elliptical truncated copulas tails)
+# It compiles every sampler a second time, and so runs in `memory`, which does that anyway.
+BOTH_WIDTHS := tests/test_widths.py::test_the_other_width_draws_the_same
 
 .PHONY: test bench studies grid lint bounds memory versions wheel
 
 test: $(VENV)/.installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --deselect=$(BOTH_WIDTHS)
 
 bench: $(VENV)/.peers
 	$(BENCH)
@@ -31,10 +33,11 @@ lint: $(VENV)/.installed
 bounds: $(VENV)/.installed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest
 
-# The distributions' tests at 16 lanes, whatever the CPU has, with bounds checks. Then several kernels
-# run to their exit under an allocator that overwrites what is freed.
+# The distributions' tests at 16 lanes, whatever the CPU has, with bounds checks, and against 8 lanes.
+# Then several kernels run to their exit under an allocator that overwrites what is freed.
 memory: $(VENV)/.installed
-	MVDIST_LANES=16 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile $(DISTRIBUTIONS)
+	MVDIST_LANES=16 NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile \
+		$(DISTRIBUTIONS) $(BOTH_WIDTHS)
 	PYTHONMALLOC=malloc MALLOC_PERTURB_=2 $(BIN)/python tools/draw_every_law.py --checkout
 
 versions: $(VENV)/.installed

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import mvdist
+from mvdist.kernels.compiler.types import LANES
 
 from support import run_script
 
@@ -88,15 +89,17 @@ def test_each_cpu_has_its_own_files(install):
 
 
 @on_x86
-def test_the_plainest_cpu_draws_the_same(install):
-    """It has neither AVX nor FMA."""
+def test_the_other_vector_width_draws_the_same(install):
+    """It runs for the plainest CPU, which has neither AVX nor FMA."""
     script = """
         import hashlib, mvdist as M
         shape = [[2, 1, 0], [1, 2, 1], [0, 1, 2]]
         laws = M.MultivariateT([0] * 3, shape, 0.9), M.DirichletMultinomial(300, [0.3, 2, 5])
         print([hashlib.sha256(law.sample(30_001, rng=1)).hexdigest() for law in laws])
     """
-    assert install.run(script, NUMBA_CPU_NAME="generic") == run_script(script)
+    assert install.run(script, NUMBA_CPU_NAME="generic", MVDIST_LANES=24 - LANES) == run_script(
+        script
+    )
 
 
 USER = """

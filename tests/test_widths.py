@@ -15,7 +15,7 @@ from support import run_script
 
 @pytest.fixture(scope="module")
 def other_width(tmp_path_factory):
-    """The other width runs with bounds checks, as `make memory` does, and so shares its kernels."""
+    """Under `make memory`, the other width has no bounds checks, and so shares `make test`'s kernels."""
     folder = tmp_path_factory.mktemp("widths")
     script = f"""
         import runpy, sys
@@ -25,7 +25,7 @@ def other_width(tmp_path_factory):
         print(LANES)
     """
     tests = os.path.dirname(widths.__file__)
-    found = run_script(script, tests, timeout=900, MVDIST_LANES=24 - LANES, NUMBA_BOUNDSCHECK=1)
+    found = run_script(script, tests, timeout=900, MVDIST_LANES=24 - LANES, NUMBA_BOUNDSCHECK=0)
     assert int(found) == 24 - LANES
     return folder
 

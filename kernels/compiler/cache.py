@@ -52,7 +52,13 @@ def fingerprint() -> str:
         numba.__version__,
         llvmlite.__version__,
     )
-    options = (LANES, config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+    options = (
+        LANES,
+        bool(config.BOUNDSCHECK),
+        config.OPT,
+        config.LOOP_VECTORIZE,
+        config.SLP_VECTORIZE,
+    )
     machine = target().codegen().magic_tuple()
     return hashlib.sha256(
         repr((_SOURCES.digest(), versions, options, machine)).encode()

@@ -2,7 +2,7 @@
 
 The user's code holds no kernel, only its symbol, so it compiles quickly. If Numba caches that code,
 it also stores a `_Requirement`, which loads the kernel again or else makes the cache miss. So the
-user's code must name no other symbol of ours, and its pickles no other function or class.
+user's code may name only symbols that those kernels name, and its pickles none of our classes.
 """
 
 import ctypes
@@ -28,7 +28,18 @@ from .entry import Signature, emit_for_njit
 from .functions import Emitter, Typed, define, intrinsic, kernel
 from .hints import Indices, Record
 from .memory import emit_buffer
-from .python import Source, address_of, call_with, decref, expect, give_gil_back, take_gil, type_of
+from .python import (
+    HEAD,
+    Source,
+    address_of,
+    call_with,
+    decref,
+    emit_address,
+    expect,
+    give_gil_back,
+    take_gil,
+    type_of,
+)
 from .types import INT32, INT64, Kind, StructModel, StructType, kind_of, layout_of, numba_type
 
 
@@ -135,6 +146,7 @@ _RAISE_IF_MASKED, _NDARRAY = address_of(_raise_if_masked), address_of(np.ndarray
 
 @kernel
 def _check_mask(thing: int) -> None:
+    """Callers skip a plain array themselves. Naming its class here publishes that symbol for them."""
     if type_of(thing) == _NDARRAY():
         return
     state = take_gil()
@@ -154,7 +166,11 @@ def _emit_refusal(e: Emitter, values: Typed) -> None:
         builder = e.builder
         parent = e.context.make_array(values.type)(e.context, e.builder, values.value).parent
         with builder.if_then(cgutils.is_not_null(builder, parent)):
-            _emit_call(e, _check_mask, Typed(types.int64, builder.ptrtoint(parent, INT64)))
+            fields = builder.bitcast(parent, INT64.as_pointer())
+            its_type = builder.load(builder.gep(fields, [INT64(HEAD - 1)]))
+            is_subclass = builder.icmp_signed("!=", its_type, emit_address(e, np.ndarray))
+            with cgutils.if_unlikely(builder, is_subclass):
+                _emit_call(e, _check_mask, Typed(types.int64, builder.ptrtoint(parent, INT64)))
 
 
 define(refuse_masked, lambda _: types.none, _emit_refusal)
